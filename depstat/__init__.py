@@ -16,7 +16,7 @@ from depstat.power import PATTERNS, power_simulation, power_test, simulate
 from depstat.results.correlation import MaximalCorrelation
 from depstat.results.htest import HTest
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "HGR",
     "HSIC",
