@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +7,7 @@ from hypothesis import strategies as st
 import depstat as ds
 from depstat.data import read_sample
 
+pl = pytest.importorskip("polars")
 VALUES = np.random.default_rng(0).random((200, 4))
 FRAME = pd.DataFrame(VALUES, columns=["y", "âge", "net wage", 7])
 TERMS = {

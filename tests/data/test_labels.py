@@ -2,12 +2,12 @@ import io
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import depstat as ds
 from depstat.data import read_sample
 
+pl = pytest.importorskip("polars")
 REGIONS, PRODUCTS = np.random.default_rng(0).choice(
     [["north", "south", "east", "west"], ["tea", "rice", "salt", "oil"]], 600, axis=1
 )

@@ -3,12 +3,12 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import torch
 
 import depstat as ds
 
+pl = pytest.importorskip("polars")
 X = np.random.default_rng(0).integers(20, size=60)
 Y = X + np.random.default_rng(1).normal(0, 5, 60)
 DAYS = np.datetime64("2020-01-01") + X

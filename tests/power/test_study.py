@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 import scipy
 import torch
-from distributed import Client, LocalCluster, get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -70,13 +69,17 @@ def test_workers_do_not_change_the_result():
 
 
 def test_dask_cluster_runs_cells():
+    distributed = pytest.importorskip("distributed")
     options = {
         "host": "127.0.0.1",
         "dashboard_address": None,
         "threads_per_worker": 1,
     }
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        with get_task_stream(client) as stream, joblib.parallel_config("dask"):
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        with distributed.get_task_stream(client) as stream, joblib.parallel_config("dask"):
             remote = ds.power_simulation(**SMALL_STUDY)
         assert {task["worker"] for task in stream.data} == set(client.nthreads())
         assert all("simulate_cell" in str(task["key"]) for task in stream.data)
