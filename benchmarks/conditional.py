@@ -12,15 +12,17 @@ import joblib
 import numpy as np
 import pandas as pd
 import scipy
+import statsmodels.api as sm
 from causallearn.graph.Dag import Dag
 from causallearn.graph.GraphNode import GraphNode
 from causallearn.graph.SHD import SHD
 from causallearn.search.ConstraintBased.PC import pc
 from causallearn.utils.cit import CIT
 from causallearn.utils.DAG2CPDAG import dag2cpdag
+from statsmodels.stats.power import TTestPower
 
 import depstat as ds
-from benchmarks.confounders import DEVELOPMENT, HELD_OUT, standardize
+from benchmarks.confounders import DEVELOPMENT, HELD_OUT, draw_noises, standardize
 from benchmarks.timing import compare_times, main, measure_seconds
 
 # Rows, confounders and the number of samples under the null hypothesis.
@@ -79,6 +81,45 @@ def efficiency():
         print(f"{n} x {d}: powers {np.round(rates, 3)}, {(shifts[1] / shifts[0]) ** 2:.2f}x")
 
 
+def compute_t_pvalue(x, y, z):
+    terms = np.column_stack([x, np.ones(len(x)), *([] if z is None else [z])])
+    return sm.OLS(y, terms).fit().pvalues[0]
+
+
+def draw_gaussian(rng, n, d):
+    """Return a case and the t test's p-value, at a correlation where its power is about 0.8."""
+    x, y, z = DEVELOPMENT["linear"](rng, n, max(d, 1), np.tanh(2.8 / np.sqrt(n - d - 2.5)))
+    if d == 0:
+        x, y, z = *draw_noises(rng, n, np.tanh(2.8 / np.sqrt(n - 2.5))), None
+    return x, y, {"given": z}, compute_t_pvalue(x, y, z)
+
+
+def draw_matched_pairs(rng, count, argument):
+    pairs, is_treated = np.divmod(np.arange(2 * count), 2)
+    shift = TTestPower().solve_power(nobs=count, alpha=0.05, power=0.8) * np.sqrt(2)
+    y = 2 * rng.normal(size=count)[pairs] + shift * is_treated + rng.normal(size=2 * count)
+    return is_treated, y, {argument: pairs}, scipy.stats.ttest_rel(y[::2], y[1::2]).pvalue
+
+
+def compare_with_t_test(draw, size, option, sample_count):
+    rng, pvalues = np.random.default_rng(size), []
+    for _ in range(sample_count):
+        x, y, design, expected = draw(rng, size, option)
+        with warnings.catch_warnings(action="ignore"):
+            result = ds.independence_test(x, y, **design, n_resamples=999, rng=rng)
+        pvalues.append((result.pvalue, expected))
+    return np.mean(np.array(pvalues) <= 0.05, axis=0)
+
+
+def small_samples(sample_count=500):
+    """Power beside the t test: by rows and confounders, and by matched pairs and their argument"""
+    cells = [(draw_gaussian, n, d) for n in (20, 30, 50, 100) for d in (0, 1, 3)]
+    cells += [(draw_matched_pairs, k, name) for k in (10, 20, 50) for name in ("given", "cluster")]
+    tasks = (joblib.delayed(compare_with_t_test)(*cell, sample_count) for cell in cells)
+    labels = [f"{size} {'rows' if f is draw_gaussian else 'pairs'}, {o}" for f, size, o in cells]
+    print(pd.DataFrame(joblib.Parallel(-1)(tasks), labels, ["depstat", "t test"]))
+
+
 def draw_graph(rng, n, node_count=10, edge_count=12):
     """Return data from a random graph with nonlinear additive mechanisms, and its edges."""
     pairs = np.column_stack(np.triu_indices(node_count, 1))
@@ -123,4 +164,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    main([development, held_out, peers, efficiency, search, speed])
+    main([development, held_out, peers, efficiency, small_samples, search, speed])
