@@ -16,6 +16,7 @@ demo: .venv-demo/installed
 test: .venv/installed
 	$(call timed,ruff,($(BIN)/ruff check . && $(BIN)/ruff format --check .))
 	$(call timed,mypy,$(BIN)/mypy)
+	$(call timed,imports,$(BIN)/lint-imports --no-cache --no-logo)
 	$(call timed,pytest,$(ONE_THREAD) $(BIN)/pytest -q -n auto --dist worksteal --durations=15)
 
 docs: .venv/installed

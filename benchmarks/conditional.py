@@ -98,7 +98,8 @@ def draw_matched_pairs(rng, count, argument):
     pairs, is_treated = np.divmod(np.arange(2 * count), 2)
     shift = TTestPower().solve_power(nobs=count, alpha=0.05, power=0.8) * np.sqrt(2)
     y = 2 * rng.normal(size=count)[pairs] + shift * is_treated + rng.normal(size=2 * count)
-    return is_treated, y, {argument: pairs}, scipy.stats.ttest_rel(y[::2], y[1::2]).pvalue
+    design = {"given": pd.Categorical(pairs)} if argument == "labels" else {argument: pairs}
+    return is_treated, y, design, scipy.stats.ttest_rel(y[::2], y[1::2]).pvalue
 
 
 def compare_with_t_test(draw, size, option, sample_count):
@@ -111,10 +112,14 @@ def compare_with_t_test(draw, size, option, sample_count):
     return np.mean(np.array(pvalues) <= 0.05, axis=0)
 
 
-def small_samples(sample_count=500):
+def small_samples(sample_count=1000):
     """Power beside the t test: by rows and confounders, and by matched pairs and their argument"""
     cells = [(draw_gaussian, n, d) for n in (20, 30, 50, 100) for d in (0, 1, 3)]
-    cells += [(draw_matched_pairs, k, name) for k in (10, 20, 50) for name in ("given", "cluster")]
+    cells += [
+        (draw_matched_pairs, k, name)
+        for k in (10, 20, 50)
+        for name in ("given", "labels", "cluster")
+    ]
     tasks = (joblib.delayed(compare_with_t_test)(*cell, sample_count) for cell in cells)
     labels = [f"{size} {'rows' if f is draw_gaussian else 'pairs'}, {o}" for f, size, o in cells]
     print(pd.DataFrame(joblib.Parallel(-1)(tasks), labels, ["depstat", "t test"]))

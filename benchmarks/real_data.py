@@ -86,7 +86,7 @@ def iter_confounded_nulls(half, rng, model_count=100, sample_count=10):
         x, y, given = draw_column_names(table, rng)
         samplers = [fit_column_sampler(table[column], table[given]) for column in (x, y)]
         for _ in range(sample_count):
-            rows = rng.choice(len(table), min(len(table), rng.choice([100, 300, 1000])), False)
+            rows = rng.choice(len(table), min(len(table), rng.choice([40, 100, 300, 1000])), False)
             confounders = table[given].iloc[rows].reset_index(drop=True)
             columns = (draw(rows, rng) for draw in samplers)
             yield f"{name}: {y} ~ {x} | {given}", *columns, {"given": confounders}

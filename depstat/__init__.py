@@ -12,6 +12,7 @@ from depstat.independence import independence_test, maximal_correlation
 from depstat.lags import screen_lags
 from depstat.measures import HGR, HSIC, RDC, Adaptive, Chi2, DCov, Hoeffding, Xi
 from depstat.pairwise import pairwise_test
+from depstat.planning import AnalysisPlan
 from depstat.power import PATTERNS, power_simulation, power_test, simulate
 from depstat.results.correlation import MaximalCorrelation
 from depstat.results.htest import HTest
@@ -23,6 +24,7 @@ __all__ = [
     "PATTERNS",
     "RDC",
     "Adaptive",
+    "AnalysisPlan",
     "Chi2",
     "ConditionalTester",
     "DCov",
@@ -49,6 +51,10 @@ __all__ = [
     "select_features",
     "simulate",
 ]
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), "FairPostprocessor"])
 
 
 def __getattr__(name: str) -> Any:

@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numpy as np
 
 from depstat.backend import Seed
-from depstat.conditioning.local_coefficients import compute_local_coefficients
 from depstat.data import Sample, read_sample
+from depstat.local_coefficients import compute_local_coefficients
 from depstat.measures import HGR, RDC, Chi2, DCov
 from depstat.measures.dcov_statistics import DCovCoefficients
 from depstat.measures.kde import KernelMeasure

@@ -9,12 +9,15 @@ import numpy as np
 from depstat.backend import Seed
 from depstat.data import Sample, Variable
 from depstat.data.containers import split_columns
+from depstat.data.design_arguments import DesignArguments
 from depstat.data.reading import read_column
-from depstat.data.sample import check_sides, check_size, drop_incomplete_rows
+from depstat.data.sample import attach_design, check_sides, check_size, drop_incomplete_rows
 from depstat.data.selection import select_columns
-from depstat.inference import ResamplingBudget, run_test
+from depstat.effect import estimate_effect
+from depstat.inference import ResamplingBudget, plan_test, run_test
 from depstat.measures import Method, as_measure
-from depstat.validation import as_generator
+from depstat.planning import AnalysisPlan
+from depstat.validation import UntestableError, as_generator, warn_caller
 
 MAX_CACHED_ROWS = 200_000  # over all cached conditioning sets, each with its fitted regressions
 BUDGET = ResamplingBudget(max_exceedances=50, max_operations=1e9, max_tail_correction=2)
@@ -24,12 +27,15 @@ class ConditionalTester:
     """A callable that tests two columns of a table, given any others.
 
     It caches the p-values, each column's features, and the regressions on recent conditioning
-    sets. Rows with missing values are dropped test by test. The rows must be independent.
+    sets. Rows with missing values are dropped test by test. A test that its rows
+    cannot support, as when too few are complete, gives a p-value of 1 and a warning.
 
     Parameters
     ----------
     data : frame, dict or array of shape (n, d)
         The columns, of any types that `independence_test` accepts.
+    time, cluster : array_like, optional
+        The sampling design, as for `independence_test`. A time index implies `time`.
     method : str, measure or callable
         As for `independence_test`.
     rng : int, Generator or None
@@ -43,12 +49,21 @@ class ConditionalTester:
     True
     """
 
-    def __init__(self, data: Any, *, method: Method = "adaptive", rng: Seed = 0) -> None:
+    def __init__(
+        self,
+        data: Any,
+        *,
+        time: Any = None,
+        cluster: Any = None,
+        method: Method = "adaptive",
+        rng: Seed = 0,
+    ) -> None:
         self._measure, self._seed = as_measure(method), int(as_generator(rng).integers(2**63))
         frame = split_columns(data, "data")
         check_sides({"data": frame})
         self._named_indices = [(name, index) for index, (name, _) in enumerate(frame)]
-        self._columns = [read_column(*entry) for entry in frame]
+        design = DesignArguments(time, cluster).read_design(frame, frame)
+        self._columns = [attach_design(*read_column(*entry), *design) for entry in frame]
         self._variables = [Variable((column,)) for column, _ in self._columns]
         self._conditions: dict[tuple[int, ...], Variable] = {}
         self._pvalues: dict[tuple[int, ...], float] = {}
@@ -78,8 +93,12 @@ class ConditionalTester:
         key = self._get_indices(x, y, given)
         if key not in self._pvalues:
             rng = np.random.default_rng([self._seed, *key])
-            outcome = run_test(self._measure, self._build_sample(key), "auto", BUDGET, rng)
-            self._pvalues[key] = outcome.pvalue
+            try:
+                outcome = run_test(self._measure, self._plan_test(key), "auto", BUDGET, rng)
+                self._pvalues[key] = outcome.pvalue
+            except UntestableError as error:
+                warn_caller(f"{error} The p-value of this test is 1.")
+                self._pvalues[key] = 1.0
         return self._pvalues[key]
 
     def _get_indices(self, x: Any, y: Any, given: Any) -> tuple[int, ...]:
@@ -108,8 +127,14 @@ class ConditionalTester:
             )
         return int(column)
 
-    def build_sample(self, x: Any, y: Any, given: Any) -> Sample:
-        return self._build_sample(self._get_indices(x, y, given))
+    def _plan_test(self, indices: tuple[int, ...]) -> AnalysisPlan:
+        return plan_test(self._measure, self._build_sample(indices))
+
+    def _estimate_effect(self, x: Any, y: Any, given: Any) -> float:
+        try:
+            return estimate_effect(self._plan_test(self._get_indices(x, y, given)), 0.95).estimate
+        except UntestableError:
+            return 0.0
 
     def _build_sample(self, indices: tuple[int, ...]) -> Sample:
         i, j, *others = indices

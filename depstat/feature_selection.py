@@ -2,6 +2,9 @@
 
 from typing import Any
 
+__lazy_modules__ = ["narwhals"]
+
+import narwhals as nw
 import numpy as np
 import scipy
 
@@ -80,7 +83,8 @@ def select_features(
         if pvalues.min() * len(remaining) > sig_level:
             break
         selected.append(remaining.pop(int(scores.argmax())))
-    names = list(getattr(X, "columns", X.keys() if isinstance(X, dict) else range(len(features))))
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    names = list(getattr(frame, "columns", X if isinstance(X, dict) else range(len(features))))
     return [names[j] for j in selected]
 
 

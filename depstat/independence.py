@@ -1,5 +1,6 @@
 """The test of independence, and the effect size to report with it."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from depstat.backend import Seed, create_backend
@@ -7,13 +8,14 @@ from depstat.data import read_sample
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.formula import is_one_sided
 from depstat.effect import estimate_effect
-from depstat.effect.deferred import DeferredEstimate, EffectEstimator
+from depstat.effect.deferred import DeferredEstimate
 from depstat.features.ranks import get_rank_cells
-from depstat.inference import NULLS, ResamplingBudget, run_test
+from depstat.inference import NULLS, ResamplingBudget, plan_test, run_test
 from depstat.inference.mutual import run_mutual_test
-from depstat.inference.row_order import warn_if_order_matters
+from depstat.inference.row_order import warn_if_autocorrelated
 from depstat.measures import Method, as_measure
 from depstat.parallel import check_n_jobs, map_in_threads
+from depstat.planning import plan_analysis
 from depstat.results.correlation import MaximalCorrelation
 from depstat.results.htest import HTest
 from depstat.validation import as_generator, check_choice, check_count, check_fraction
@@ -32,6 +34,8 @@ def independence_test(
     cluster: Any = None,
     freq_weights: Any = None,
     sample_weight: Any = None,
+    detrend: bool = True,
+    period: float | Sequence[float] | None = None,
     method: Method = "adaptive",
     null: Literal["auto", "permutation", "bootstrap", "asymptotic", "sign_flip"] = "auto",
     n_resamples: int = 9999,
@@ -67,13 +71,20 @@ def independence_test(
         Integer counts, which give the same result as repeating each row.
     sample_weight : array_like or column name, optional
         Survey weights, whose scale has no effect.
+    detrend : bool
+        Whether time series are compared beyond their trends. With False, a shared trend or drift
+        counts as dependence.
+    period : float or list of float, optional
+        The lengths of cycles to remove from time series, in sampling steps, such as 12 for months.
+        Clear seasons are removed without it.
     method : str, measure or callable
         The statistic: "adaptive", "hgr", "chi2", "dcov", "rdc", "hsic", "xi" or "hoeffding". A
         function ``f(x, y)`` gets numpy arrays and returns a number that is larger for more
         dependence.
     null : {"auto", "permutation", "bootstrap", "asymptotic", "sign_flip"}
         The null distribution. "auto" uses the asymptotic one where that is accurate, and otherwise
-        resamples with early stopping. "sign_flip" requires `given`.
+        resamples with early stopping. "sign_flip" requires `given`,
+        `cluster` or `sample_weight`.
     n_resamples : int
         The number of resamples; for "auto", the maximum.
     rng : int, Generator or None
@@ -110,7 +121,7 @@ def independence_test(
     conf_level = check_fraction("conf_level", conf_level, 0.95)
     check_n_jobs(n_jobs)
     generator, backend = as_generator(rng), create_backend(device)
-    design = DesignArguments(time, cluster, freq_weights, sample_weight)
+    design = DesignArguments(time, cluster, freq_weights, sample_weight, detrend, period)
     is_mutual = is_one_sided(x)
     sample = None if design.is_specified or given is not None else measure.read_custom_sample(x, y)
     sample = sample or read_sample(
@@ -128,21 +139,13 @@ def independence_test(
         map_in_threads(get_rank_cells, sample.x.columns + sample.y.columns, n_jobs)
     budget = ResamplingBudget(n_resamples, n_jobs=n_jobs, progress=progress)
     if is_mutual:
-        sample, outcome = run_mutual_test(measure, sample, null, budget, generator, backend)
+        plan, outcome = run_mutual_test(measure, sample, null, budget, generator, backend)
     else:
-        outcome = run_test(measure, sample, null, budget, generator, backend)
-    if (
-        time is not False
-        and table is None
-        and freq_weights is None
-        and outcome.pvalue <= 1 - conf_level
-    ):
-        warn_if_order_matters(sample, 1 - conf_level, data)
-    is_adjusted = bool(sample.given) or (
-        design.is_specified and not sample.x.design.is_exchangeable
-    )
-    estimator = EffectEstimator.for_test(measure, conf_level, is_conditional=is_adjusted)
-    return HTest(sample, conf_level, outcome, DeferredEstimate(estimator, sample))
+        plan = plan_test(measure, sample, null)
+        outcome = run_test(measure, plan, null, budget, generator, backend)
+    if time is not False and table is None:
+        warn_if_autocorrelated(plan, outcome.pvalue)
+    return HTest(plan, conf_level, outcome, DeferredEstimate(plan, conf_level, measure))
 
 
 def maximal_correlation(
@@ -156,6 +159,8 @@ def maximal_correlation(
     cluster: Any = None,
     freq_weights: Any = None,
     sample_weight: Any = None,
+    detrend: bool = True,
+    period: float | Sequence[float] | None = None,
     conf_level: float = 0.95,
     interval: Literal["cross_fit", "conservative"] = "cross_fit",
     nan_policy: Literal["omit", "raise"] = "omit",
@@ -178,6 +183,8 @@ def maximal_correlation(
         A two-way table of counts, instead of `x` and `y`.
     time, cluster, freq_weights, sample_weight : array_like or column name, optional
         The sampling design, as for `independence_test`.
+    detrend, period : optional
+        The adjustment of time series, as for `independence_test`.
     conf_level : float
         The confidence level of the interval.
     interval : {"cross_fit", "conservative"}
@@ -199,13 +206,16 @@ def maximal_correlation(
     """
     check_choice("interval", interval, ("cross_fit", "conservative"))
     conf_level = check_fraction("conf_level", conf_level, 0.95)
-    design = DesignArguments(time, cluster, freq_weights, sample_weight)
+    design = DesignArguments(time, cluster, freq_weights, sample_weight, detrend, period)
     sample = read_sample(
         x, y, given, data=data, table=table, nan_policy=nan_policy, design_arguments=design
     )
     sample.warn_if_constant()
     conservative = interval == "conservative"
-    effect = estimate_effect(sample, conf_level, conservative=conservative)
+    plan = plan_analysis(sample)
+    effect = estimate_effect(plan, conf_level, conservative=conservative)
     title = "Conditional maximal correlation" if sample.given else "Maximal correlation"
+    if plan.route == "fixed_regressor":
+        return MaximalCorrelation(plan, conf_level, f"{title} (by regression)", effect)
     title += " (cross-fitted, conservative interval)" if conservative else " (cross-fitted)"
-    return MaximalCorrelation(sample, conf_level, title, effect)
+    return MaximalCorrelation(plan, conf_level, title, effect)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from depstat.conditional_tester import ConditionalTester
-from depstat.effect import estimate_effect
 
 __all__ = ["pgmpy_ci_test", "register_causal_learn"]
 
@@ -25,17 +24,11 @@ def register_causal_learn(name: str = "depstat") -> None:
     >>> register_causal_learn()  # doctest: +SKIP
     >>> graph = pc(frame.to_numpy(), indep_test="depstat")  # doctest: +SKIP
     """
-    from causallearn.utils.cit import CIT_Base, register_ci_test
+    from causallearn.utils.cit import register_ci_test
 
-    class DepstatTest(CIT_Base):
-        def __init__(self, data: Any, cache_path: str | None = None, **options: Any) -> None:
-            super().__init__(data)
-            self.method, self._tester = name, ConditionalTester(data, **options)
+    from depstat.causal_learn_adapter import CausalLearnTest
 
-        def __call__(self, x: int, y: int, condition_set: Iterable[int] | None = None) -> float:
-            return self._tester(x, y, condition_set)
-
-    register_ci_test(name, DepstatTest)
+    register_ci_test(name, CausalLearnTest)
 
 
 class PgmpyTest:
@@ -44,16 +37,23 @@ class PgmpyTest:
     def __init__(self, tester: ConditionalTester) -> None:
         self._tester = tester
 
-    def __call__(
+    def is_independent(
         self, X: Any, Y: Any, Z: Iterable[Any] = (), significance_level: float = 0.05, **_: Any
     ) -> bool:
         self._last_query = str(X), str(Y), list(map(str, Z))  # pgmpy passes names, never positions
         self.p_value_ = self._tester(*self._last_query)
         return self.p_value_ >= significance_level
 
+    def __call__(self, *arguments: Any, boolean: bool = True, **options: Any) -> Any:
+        is_independent = self.is_independent(*arguments, **options)
+        return is_independent if boolean else (self.effect_size_, self.p_value_)
+
+    def run_test(self, X: Any, Y: Any, Z: Iterable[Any] = ()) -> tuple[float, float]:
+        return self(X, Y, Z, boolean=False)
+
     @property
     def effect_size_(self) -> float:
-        return estimate_effect(self._tester.build_sample(*self._last_query), 0.95).estimate
+        return self._tester._estimate_effect(*self._last_query)
 
 
 def pgmpy_ci_test(data: Any, **options: Any) -> PgmpyTest:
@@ -65,6 +65,7 @@ def pgmpy_ci_test(data: Any, **options: Any) -> PgmpyTest:
         The frame that the search is fitted on. pgmpy does not pass it to a custom test. It may
         have missing values, which pgmpy refuses: search with
         ``PC(ci_test=pgmpy_ci_test(df)).fit(df.dropna())``, and each test uses its complete rows.
+        In pgmpy 1.0, the call is ``PC(df).estimate(ci_test=pgmpy_ci_test(df))``.
     **options
         Passed to `ConditionalTester`.
 

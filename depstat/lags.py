@@ -1,6 +1,8 @@
 """A screen of the lags between two time series."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,15 @@ import numpy as np
 from depstat.backend import IntArray, Seed
 from depstat.data import Sample
 from depstat.data.containers import split_columns
-from depstat.data.design import Design
+from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.data.design_arguments import DesignArguments, find_date_column
+from depstat.data.reading import Mask
 from depstat.data.sample import MaskedColumns, drop_incomplete_rows, read_sides
-from depstat.effect.deferred import DeferredEstimate, EffectEstimator
-from depstat.inference import ResamplingBudget, run_test
-from depstat.inference.adjustment import ADJUSTMENTS, adjust_pvalues
+from depstat.data.timeline import build_timeline
+from depstat.effect.deferred import DeferredEstimate
+from depstat.inference import ResamplingBudget, plan_test, run_test
 from depstat.measures import Method, as_measure
+from depstat.multiple_testing import ADJUSTMENTS, adjust_pvalues
 from depstat.results.lags import LagResult
 from depstat.validation import as_generator, check_choice, check_count, check_fraction
 
@@ -29,6 +33,8 @@ def screen_lags(
     max_lag: int = 12,
     data: Any = None,
     time: Any = None,
+    detrend: bool = True,
+    period: float | Sequence[float] | None = None,
     method: Method = "adaptive",
     p_adjust: str = "holm",
     conf_level: float = 0.95,
@@ -51,6 +57,8 @@ def screen_lags(
     time : array_like or column name, optional
         Distinct times. The default uses a pandas time index, the only date column of `data`, or
         else the row order.
+    detrend, period : optional
+        The adjustment of the two series, as for `independence_test`.
     method : str or measure
         As for `independence_test`.
     p_adjust : str
@@ -78,17 +86,13 @@ def screen_lags(
     if time is False:
         raise ValueError("`time` is False, and lags require a time order. Omit it.")
     frame = None if data is None else split_columns(data, "data")
-    xs, ys = read_sides(x, x if y is None else y, None, frame, DesignArguments(time))
-    if xs[0][0].design.times is None and (dates := find_date_column(frame)) is not None:
-        xs, ys = read_sides(x, x if y is None else y, None, frame, DesignArguments(dates))
-    times = xs[0][0].design.times
-    times = np.arange(len(xs[0][1])) if times is None else times
-    order = np.argsort(times, kind="stable")
-    if (np.diff(times[order]) == 0).any():
-        raise ValueError(
-            "`time` repeats a value or is missing, so the lags are undefined. Aggregate the rows "
-            "of each time, or select one unit of a panel."
-        )
+    read = partial(read_sides, x, x if y is None else y, None, frame)
+    xs, ys = read(DesignArguments(time))
+    if xs[0][0].design.times is None:
+        time = True if (dates := find_date_column(frame)) is None else dates
+    xs, ys = read(DesignArguments(time, detrend=detrend, period=period))
+    design = xs[0][0].design
+    order, steps = _order_rows(design, ~np.logical_and.reduce([mask for _, mask in xs + ys]))
     max_lag = check_count("max_lag", max_lag, 1, max(1, min(1000, len(order) - MIN_PAIRED_ROWS)))
     is_serial = len(xs) == len(ys) and all(
         np.array_equal(a.data, b.data, equal_nan=True)
@@ -96,12 +100,11 @@ def screen_lags(
     )
     lags = np.arange(1 if is_serial else -max_lag, max_lag + 1)
     # Under its null hypothesis a single series is independent rows, and needs no adjustment.
-    steps = _count_steps(times[order], xs[0][0].design.time_unit)
-    samples = [
-        _pair_rows(xs, ys, order, steps, lag, None if is_serial else times) for lag in lags.tolist()
-    ]
+    design = INDEPENDENT_ROWS if is_serial else design
+    samples = [_pair_rows(xs, ys, order, steps, lag, design) for lag in lags.tolist()]
     samples[0].warn_if_constant()
-    outcomes = [run_test(measure, sample, "auto", BUDGET, generator) for sample in samples]
+    plans = [plan_test(measure, sample) for sample in samples]
+    outcomes = [run_test(measure, plan, "auto", BUDGET, generator) for plan in plans]
     pvalues = np.array([outcome.pvalue for outcome in outcomes])
     columns = {
         "lag": lags,
@@ -110,25 +113,23 @@ def screen_lags(
         "pvalue_adjusted": adjust_pvalues(pvalues, p_adjust),
         "n_obs": [sample.n for sample in samples],
     }
-    estimates = [DeferredEstimate(EffectEstimator(conf_level), sample) for sample in samples]
+    estimates = [DeferredEstimate(plan, conf_level) for plan in plans]
     names = samples[0].x.name, samples[0].x.name if is_serial else samples[0].y.name
     return LagResult(p_adjust, conf_level, measure.title, names, columns, estimates)
 
 
-def _count_steps(times: IntArray, unit: Any) -> IntArray:
-    """Return the sampling step of each sorted time, or its row number if there is no grid."""
-    gaps = np.diff(times).astype(np.float64)
-    if unit is not None and unit.kind == "M":
-        days = times.astype(unit).astype("M8[D]")
-        if np.is_busday(days).all() and np.median(np.diff(days).astype(int)) in (1, 2):
-            gaps[:] = np.busday_count(days[:-1], days[1:])  # Monday follows Friday
-    ratios = gaps / (np.median(gaps[gaps < 1.5 * gaps.min()]) if gaps.all() else np.inf)
-    # Months differ in length by a tenth.
-    is_grid = (
-        np.quantile(abs(ratios - ratios.round()), 0.95) < 0.15
-        and 1 <= np.median(ratios.round()) <= 2
-    )
-    return np.r_[0, np.cumsum(ratios.round() if is_grid else np.ones(len(gaps)))].astype(np.intp)
+def _order_rows(design: Design, has_value: Mask) -> tuple[IntArray, IntArray]:
+    """Return the rows in time order and their sampling steps, or row numbers without a grid."""
+    assert design.times is not None
+    rows = np.flatnonzero(has_value)  # a row without a time has no value
+    order = rows[np.argsort(design.times[rows], kind="stable")]
+    if len(order) < 3 or (np.diff(design.times[order]) == 0).any():
+        raise ValueError(
+            "`time` repeats a value or has under 3, so the lags are undefined. Aggregate the rows "
+            "of each time, or select one unit of a panel."
+        )
+    steps, is_grid, _ = build_timeline(design.take(order))
+    return order, steps.astype(np.intp) if is_grid else np.arange(len(order))
 
 
 def _pair_rows(
@@ -137,11 +138,11 @@ def _pair_rows(
     order: IntArray,
     steps: IntArray,
     lag: int,
-    times: IntArray | None,
+    design: Design,
 ) -> Sample:
-    _, x_indices, y_indices = np.intersect1d(steps + lag, steps, True, return_indices=True)
+    _, x_indices, y_indices = np.intersect1d(steps + lag, steps, return_indices=True)
     x_rows, y_rows = order[x_indices], order[y_indices]
-    design = Design(times=None if times is None else times[x_rows])
+    design = design.take(x_rows)
     sides = [
         [
             (replace(column, data=column.data[rows], design=design), mask[rows])

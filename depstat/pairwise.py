@@ -1,17 +1,22 @@
 """A screen of every pair of columns."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from depstat.backend import Seed, create_backend
 from depstat.data.column_store import ColumnStore
 from depstat.data.design_arguments import DesignArguments
-from depstat.effect.deferred import EffectEstimator
+from depstat.effect.deferred import get_estimate_name
 from depstat.features.ranks import get_rank_cells
-from depstat.inference.adjustment import ADJUSTMENTS
-from depstat.inference.row_order import warn_if_order_matters
-from depstat.measures import Method, as_measure
+from depstat.inference import plan_test
+from depstat.inference.row_order import warn_if_autocorrelated
+from depstat.measures import Measure, Method, as_measure
+from depstat.multiple_testing import ADJUSTMENTS
 from depstat.parallel import check_n_jobs, map_in_threads
+from depstat.planning.routing import describe_design
 from depstat.results.pairwise import PairwiseResult
 from depstat.screening.per_pair import PairScheduler
 from depstat.screening.screen import Screen, ScreenTests
@@ -29,6 +34,8 @@ def pairwise_test(
     cluster: Any = None,
     freq_weights: Any = None,
     sample_weight: Any = None,
+    detrend: bool = True,
+    period: float | Sequence[float] | None = None,
     method: Method = "adaptive",
     p_adjust: str = "holm",
     max_pvalue: float | None = None,
@@ -53,6 +60,8 @@ def pairwise_test(
         Condition every test on these columns. "rest" conditions each pair on all other columns.
     time, cluster, freq_weights, sample_weight : array_like or column name, optional
         The sampling design, as for `independence_test`.
+    detrend, period : optional
+        The adjustment of time series, as for `independence_test`.
     method : str, measure or callable
         As for `independence_test`.
     p_adjust : str
@@ -93,7 +102,7 @@ def pairwise_test(
     if max_pvalue is not None:
         max_pvalue = check_fraction("max_pvalue", max_pvalue, 0.05)
     backend = create_backend(device)
-    design = DesignArguments(time, cluster, freq_weights, sample_weight)
+    design = DesignArguments(time, cluster, freq_weights, sample_weight, detrend, period)
     store = ColumnStore(data, against, given, design)
     if n_jobs not in (None, 1) and not store.is_conditional:
         variables = store.get_complete_variables().values()
@@ -101,9 +110,9 @@ def pairwise_test(
     scheduler = PairScheduler(store, n_jobs, progress)
     tests = Screen(scheduler, measure, p_adjust, max_pvalue, backend).run_tests(seed)
     if time is None and store.is_exchangeable:
-        _check_row_order(store, tests, data)
-    is_adjusted = store.is_conditional or (design.is_specified and freq_weights is None)
-    estimator = EffectEstimator.for_test(measure, conf_level, is_conditional=is_adjusted)
+        _check_row_order(store, tests, measure)
+    # One kind of estimate keeps the pairs comparable.
+    estimator = measure if store.is_plain else None
     return PairwiseResult(
         method=measure.name,
         p_adjust=p_adjust,
@@ -113,14 +122,16 @@ def pairwise_test(
         _names=store.names,
         _has_targets=store.has_targets,
         _screen=tests,
-        _estimate_name=estimator.name,
-        _compute_estimates=partial(scheduler.compute_estimates, estimator),
+        _estimate_name=get_estimate_name(estimator),
+        _design=describe_design(store.design),
+        _compute_estimates=partial(scheduler.compute_estimates, estimator, conf_level),
     )
 
 
-def _check_row_order(store: ColumnStore, screen: ScreenTests, data: Any) -> None:
+def _check_row_order(store: ColumnStore, screen: ScreenTests, measure: Measure) -> None:
     """Warn once if the row order decides one of a sample of the significant pairs."""
-    pairs = screen.pairs[screen.tests["pvalue_adjusted"].to_numpy() <= 0.05]
-    for i, j in pairs[:: len(pairs) // MAX_ORDER_CHECKS + 1].tolist():
-        if warn_if_order_matters(store.build_sample(i, j), 0.05, data):
+    indices = np.flatnonzero(screen.tests["pvalue_adjusted"].to_numpy() <= 0.05)
+    for index in indices[:: len(indices) // MAX_ORDER_CHECKS + 1]:
+        plan = plan_test(measure, store.build_sample(*screen.pairs[index].tolist()))
+        if warn_if_autocorrelated(plan, screen.tests["pvalue"].iloc[index]):
             return

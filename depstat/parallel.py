@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache
 from numbers import Integral
-from threading import Lock
+from threading import Event, Lock
 from typing import Any
 
 __lazy_modules__ = ["joblib", "threadpoolctl", "tqdm"]
@@ -65,13 +65,22 @@ def check_n_jobs(n_jobs: Any) -> None:
 
 
 def map_in_threads[Result](
-    function: Callable[[Any], Result], items: Sequence[Any], n_jobs: int | None
+    function: Callable[[Any], Result],
+    items: Sequence[Any],
+    n_jobs: int | None,
+    is_cancelled: Event | None = None,
 ) -> list[Result]:
-    """Map `function` over tasks that are too short for joblib, which polls every 10 ms."""
+    """Map `function` over tasks that are too short for joblib, which polls every 10 ms.
+
+    An exception, such as KeyboardInterrupt, sets `is_cancelled` so that running tasks can return.
+    """
     if n_jobs in (None, 1) or len(items) == 1:
         return [function(item) for item in items]
     with limit_blas_threads(), ThreadPoolExecutor(joblib.effective_n_jobs(n_jobs)) as pool:
-        return list(pool.map(function, items))
+        try:
+            return list(pool.map(function, items))
+        finally:
+            (is_cancelled or Event()).set()
 
 
 def run_tasks[Result](
@@ -86,15 +95,8 @@ def run_tasks[Result](
     """Yield `function(*task)` in order: from processes if `holds_gil`, otherwise from threads."""
     check_n_jobs(n_jobs)
     prefer = "processes" if holds_gil else "threads"
-    # joblib's multiprocessing backend returns lists only, and cannot pickle lambdas.
-    can_stream = joblib.parallel.get_active_backend(prefer=prefer)[0].supports_return_generator
-    workers = joblib.Parallel(
-        n_jobs, prefer=prefer, return_as="generator" if can_stream else "list"
-    )
+    workers = joblib.Parallel(n_jobs, prefer=prefer, return_as="generator")
     calls = (joblib.delayed(function)(*task) for task in tasks)
-    if not can_stream:
-        wrap = joblib.wrap_non_picklable_objects
-        calls = (joblib.delayed(wrap(partial(function, *task)))() for task in tasks)
     with limit_blas_threads(), create_progress_bar(len(tasks), unit, progress) as progress_bar:
         for result in workers(calls):
             progress_bar.update()

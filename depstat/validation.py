@@ -15,6 +15,10 @@ from depstat.backend import Seed
 PACKAGE_DIRECTORY = str(Path(__file__).parent) + os.sep
 
 
+class UntestableError(ValueError):
+    """The values of some columns rule out their test. A screen notes it, and continues."""
+
+
 def format_choices(value: object, choices: Collection[Any]) -> str:
     """Return a sentence that lists `choices`, starting with the closest match to `value`."""
     names = [str(choice) for choice in choices]

@@ -8,6 +8,7 @@ import pandas as pd
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
+from benchmarks.level import compute_max_plausible_rate
 from depstat.measures import MEASURES
 from depstat.measures.protocols import SupportsMoments
 
@@ -52,6 +53,19 @@ def incomplete_frames(draw, names="xy", n=30):
     frame = pd.DataFrame({name: draw(columns(n, (*KINDS, "date", "constant"))) for name in names})
     missing_rows = st.lists(st.integers(0, n - 1), max_size=n // 8)
     return frame.apply(lambda column: column.mask(column.index.isin(draw(missing_rows))))
+
+
+def assert_pooled_level(pvalues):
+    """Check the 5% level over all the families in a dict of p-values, and loosely in each.
+
+    With 800 p-values or more, a level of 10% passes the pooled bound less than once in 100 runs.
+    """
+    rates = {name: np.mean(np.asarray(values) <= 0.05) for name, values in pvalues.items()}
+    pooled = np.concatenate(list(pvalues.values()))
+    assert len(pooled) >= 800
+    assert 0.02 <= np.mean(pooled <= 0.05) <= compute_max_plausible_rate(len(pooled)), rates
+    for name, values in pvalues.items():  # a single broken family must not hide in the pool
+        assert rates[name] <= compute_max_plausible_rate(len(values), 0.075), name
 
 
 def gaussian_pair(rng, n, correlation):

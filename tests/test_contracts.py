@@ -18,7 +18,8 @@ from depstat.inference.conditional import STRATIFIED_SCHEMES
 from depstat.inference.dispatch import SCHEMES
 from depstat.inference.samplers import IndexSampler
 from depstat.measures import MEASURES
-from depstat.measures.protocols import Measure, PairStatistic, SupportsBatches, SupportsMoments
+from depstat.measures.pair_statistic import PairStatistic
+from depstat.measures.protocols import Measure, SupportsBatches, SupportsMoments
 from tests.cases import columns, incomplete_frames, numeric_pairs, pairs, seeds
 
 

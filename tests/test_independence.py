@@ -132,7 +132,7 @@ def test_callback_matches_scipy(rng):
     [
         ({"method": "dcorr"}, "Did you mean 'dcov'.*'adaptive'"),
         ({"null": "exact"}, "`null`.*'permutation'"),
-        ({"null": "sign_flip"}, "no `given`"),
+        ({"null": "sign_flip"}, "requires `given`"),
         ({"n_resamples": 0}, "`n_resamples` is 0"),
         ({"conf_level": 95}, "`conf_level` is 95.*0.95"),
         ({"rng": "seed"}, "`rng`"),
@@ -188,3 +188,10 @@ def test_threads_do_not_change_the_result(method, null, rng):
     )
     assert two.null_distribution == pytest.approx(one.null_distribution)
     assert len(np.unique(two.null_distribution)) == 299
+
+
+@pytest.mark.parametrize("column_count", [40, 64])
+def test_signal_in_one_of_many_columns_is_decisive(column_count, rng):
+    x, y = rng.normal(size=(2, 1000, column_count))
+    y[:, 0] += x[:, 0]
+    assert ds.independence_test(x, y, rng=0).pvalue < 1e-20

@@ -48,6 +48,24 @@ def test_each_lag_loses_its_unpaired_rows(x, y):
     assert tests.pvalue_adjusted.between(tests.pvalue, 1).all()
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.bdate_range("2020", periods=300, tz="Europe/Paris"),
+        pd.bdate_range("2020", periods=300, freq="C", weekmask="Sun Mon Tue Wed Thu"),
+        pd.date_range("2020", periods=300, freq="bh"),
+        200_001 + np.arange(300) // 12 * 100 + np.arange(300) % 12,
+        pd.date_range("2020", periods=300).where(np.arange(300) % 150 != 70),
+    ],
+    ids=["time zone", "Sunday to Thursday", "business hours", "YYYYMM", "missing"],
+)
+def test_lags_count_the_steps_of_any_schedule(times, rng):
+    x, noise = rng.normal(size=(2, 300))
+    tests = ds.screen_lags(x, np.roll(x, 5) + noise, time=times, rng=0).tidy()
+    assert tests.lag[tests.pvalue_adjusted < 0.001].tolist() == [5]
+    assert tests.n_obs.min() >= 284
+
+
 def test_repeated_times_raise():
     with pytest.raises(ValueError, match="`time` repeats"):
         ds.screen_lags(range(50), time=np.arange(50) // 2)

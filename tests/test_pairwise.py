@@ -121,3 +121,12 @@ def test_derived_series_keeps_source_column(frame):
     tidy = ds.pairwise_test(frame, against=np.exp(frame.x)).tidy()
     assert (tidy.x[0], tidy.y[0], tidy.estimate[0]) == ("x", "x (derived)", 1)
     assert "x" not in ds.pairwise_test(frame, against=frame.x).tidy().x.tolist()
+
+
+def test_unexpected_error_is_not_a_note(monkeypatch):
+    def raise_bug(*_):
+        raise ValueError("shapes differ")
+
+    monkeypatch.setattr("depstat.screening.per_pair.run_test", raise_bug)
+    with pytest.raises(ValueError, match="shapes differ"):
+        ds.pairwise_test({"a": range(30), "b": range(30)})

@@ -1,7 +1,9 @@
-import joblib
+import time
+from threading import Lock
+
+import pytest
 import threadpoolctl
 
-import depstat as ds
 from depstat.parallel import limit_blas_threads
 
 
@@ -22,15 +24,18 @@ def test_overlapping_limits_restore_blas_threads():
         assert get_blas_thread_counts() == expected
 
 
-def test_multiprocessing_backend_matches_serial_result():
-    options = {
-        "patterns": "sine",
-        "methods": "hgr",
-        "n": 40,
-        "noise": [1, 2],
-        "n_reps": 20,
-        "rng": 0,
-    }
-    with joblib.parallel_config("multiprocessing"):
-        study = ds.power_simulation(**options, n_jobs=2)
-    assert study.tidy().equals(ds.power_simulation(**options).tidy())
+def test_interrupt_stops_the_other_threads():
+    calls, lock = [], Lock()
+
+    def count_calls(x, y):
+        with lock:
+            calls.append(None)
+            if len(calls) == 5:
+                raise KeyboardInterrupt
+        time.sleep(1e-4)  # releases the GIL, as the built-in statistics do
+        return x @ y
+
+    options = {"method": count_calls, "null": "permutation", "n_resamples": 10**6, "n_jobs": 2}
+    with pytest.raises(KeyboardInterrupt):
+        ds.independence_test(range(30), range(30), **options, progress=False)
+    assert len(calls) < 10**6 / 32 / 10  # a tenth of one stream

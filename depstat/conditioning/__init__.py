@@ -1,1 +1,1 @@
-"""Adjustment for the variables in `given`."""
+"""Nuisance models, which remove from x and y what `given`, clusters and time explain."""

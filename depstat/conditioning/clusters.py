@@ -1,52 +1,90 @@
-"""Adjustments of x and y that leave only their variation within clusters."""
+"""The nuisance model of clustered or weighted rows: all variation, and that within clusters."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.column_model import has_few_ties, subtract_stratum_means
-from depstat.conditioning.confounders import standardize_values
+from depstat.conditioning.adjustment import Adjustment, NuisanceModel
 from depstat.conditioning.projection import Projection
-from depstat.conditioning.serial import (
-    compute_innovations,
+from depstat.conditioning.regression.joint_model import build_leading_features
+from depstat.conditioning.series.autoregression import compute_innovations
+from depstat.conditioning.transformations import (
+    has_few_ties,
     replace_columns,
+    standardize_values,
+    subtract_stratum_means,
 )
-from depstat.data import Variable
-from depstat.data.column import find_levels
+from depstat.data import Sample, Variable
+from depstat.data.column import Levels, find_levels
+from depstat.data.design import INDEPENDENT_ROWS
 
+MIN_CLUSTERS = 6  # the sign flips of fewer cannot give a p-value below 0.05
+MIN_RELIABLE_CLUSTERS = 10  # fewer get a warning, and a panel of fewer is one long series
+MIN_VARYING_SHARE = 0.05  # of the rows, for a variable to vary within clusters
+MIN_WITHIN_DF_SHARE = 0.2  # of the rows, which the clusters' means must leave
+MAX_IMBALANCE = 0.2  # of the variance between clusters that independent rows would have
 MAX_INNOVATION_SHARE = 0.8  # of a panel's variance, for a separate test of its innovations
 
 
-def list_within_adjustments(
-    variables: list[Variable],
-    projection: Projection,
-    clusters: IntArray,
-    times: IntArray | None,
-    *,
-    is_weighted: bool,
-) -> list[tuple[list[Variable], Projection]]:
+def fit_cluster_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adjustment]:
+    (base,) = fit_base_model(sample.with_design(INDEPENDENT_ROWS))
+    design, adjustments = sample.x.design.take(base.order), [base]
+    if design.clusters is not None:
+        clusters = find_levels(design.clusters)
+        adjustments = [base := replace(base, blocks=clusters.codes)]
+        first_rows = base.order[clusters.get_representative_indices()][clusters.codes]
+        varies = all(
+            any((c.data[first_rows] != c.data[base.order]).mean() > MIN_VARYING_SHARE for c in side)
+            for side in (sample.x.columns, sample.y.columns)
+        )
+        if varies and (within := _add_factor(base.projection, clusters)) is not base.projection:
+            is_blocked = any(
+                _is_balanced(v.permute(base.order), clusters) for v in (sample.x, sample.y)
+            )
+            adjustments, base = (
+                [replace(base, is_tested=not is_blocked)],
+                replace(base, projection=within),
+            )
+            # Informative sampling makes the unweighted means of x and y dependent.
+            is_weighted = design.sample_weights is not None
+            adjustments += [base] if is_weighted else _list_within_adjustments(base, design.times)
+    if (weights := design.sample_weights) is None:
+        return adjustments
+    return [replace(a, projection=a.projection.reweight(weights)) for a in adjustments]
+
+
+def _is_balanced(variable: Variable, clusters: Levels) -> bool:
+    """Return whether the clusters have the same mix of values, as matched pairs and blocks do."""
+    features = build_leading_features(variable)
+    between = np.mean((features - Projection(clusters).compute_residuals(features)) ** 2)
+    return between < MAX_IMBALANCE * len(clusters.counts) / variable.n
+
+
+def _add_factor(projection: Projection, factor: Levels) -> Projection:
+    extended = projection.add_factor(factor)
+    is_usable = extended and extended.residual_df > MIN_WITHIN_DF_SHARE * projection.n
+    return extended if extended and is_usable else projection
+
+
+def _list_within_adjustments(base: Adjustment, times: IntArray | None) -> list[Adjustment]:
     """Return the deviations from the clusters' means, and a persistent panel's innovations."""
-    if is_weighted:  # informative sampling makes the unweighted means of x and y dependent
-        return [(variables, projection)]
     if times is not None:  # common shocks may be large only relative to the deviations
-        extended = projection.add_factor(find_levels(times))
-        projection = extended if extended and extended.residual_df > len(times) / 5 else projection
-    deviations = [
-        Variable(tuple(subtract_stratum_means(column, projection) for column in variable.columns))
-        for variable in variables
-    ]
-    if times is None:
-        return [(deviations, projection)]
-    order = np.lexsort((times, clusters))
-    starts, innovations = np.flatnonzero(np.diff(clusters[order], prepend=-1)), []
-    for variable in variables:
+        base = replace(base, projection=_add_factor(base.projection, find_levels(times)))
+    variables = [subtract_stratum_means(variable, base.projection) for variable in base.variables]
+    deviations = replace(base, variables=variables)
+    if times is None or base.blocks is None:
+        return [deviations]
+    order = np.lexsort((times, base.blocks))
+    starts, innovations = np.flatnonzero(np.diff(base.blocks[order], prepend=-1)), []
+    for variable in base.variables:
         filtered = {}
         for column in filter(has_few_ties, variable.columns):
-            series = projection.compute_residuals(standardize_values(column))[order]
+            series = base.projection.compute_residuals(standardize_values(column))[order]
             residuals = compute_innovations(series, starts)
             if residuals.var() < MAX_INNOVATION_SHARE * series.var():
-                filtered[column] = np.empty_like(residuals)
-                filtered[column][order] = residuals
+                filtered[column] = residuals[np.argsort(order)]
         if not filtered:
-            return [(deviations, projection)]
+            return [deviations]
         innovations.append(replace_columns(variable, filtered))
-    return [(deviations, projection), (innovations, projection)]
+    return [deviations, replace(base, variables=innovations)]

@@ -18,18 +18,20 @@ from depstat.backend import (
     take_rows,
 )
 from depstat.conditioning.projection import Rows, build_indicators
-from depstat.conditioning.residuals import ResidualFeatures, StratumResiduals
+from depstat.conditioning.residuals import ResidualFeatures
+from depstat.conditioning.transformations import has_few_ties
 from depstat.data.column import find_levels
 from depstat.features.basis import FeatureWeights
 from depstat.measures.moment_statistic import SHUFFLE_COST
-from depstat.measures.protocols import PairStatistic
+from depstat.measures.pair_statistic import PairStatistic
 from depstat.measures.reductions import BayesMixture, MomentReduction
+from depstat.validation import UntestableError
 
-MAX_BLOCKS = 512
-MAX_STORED_ELEMENTS = 2 * 10**7
-MAX_MOMENTS = 200_000
-MAX_PERMUTED_ROWS = 5000
-INTERACTION_LOG_ODDS = log(0.15)
+MAX_BLOCKS = 512  # enough for a normal limit, and a resample's time does not grow beyond it
+MAX_STORED_ELEMENTS = 2 * 10**7  # 160 MB
+MAX_MOMENTS = 200_000  # leaves 100 blocks within that memory
+MAX_PERMUTED_ROWS = 5000  # on more, sign flips are as accurate and much faster
+INTERACTION_LOG_ODDS = log(0.15)  # the prior odds of a dependence whose sign changes
 PRIOR_ROW_COUNT = 4  # added to an interaction's variance, so that a few rows cannot dominate
 
 
@@ -45,28 +47,29 @@ class ResidualMoments:
         residuals: ResidualFeatures,
         reduction: MomentReduction,
         backend: Backend,
-        clusters: IntArray | None = None,
         *,
-        is_studentized: bool = False,
+        is_studentized: bool,
+        max_blocks: int,
+        design_effect: float,
     ) -> None:
         self.residuals, self.reduction, self.backend = residuals, reduction, backend
-        self.n, (p, q) = residuals.n, residuals.sizes
+        self.n, (p, q), adjustment = residuals.n, residuals.sizes, residuals.adjustment
+        clusters, group_codes = adjustment.blocks, adjustment.group_codes
         if p * q > MAX_MOMENTS:
-            raise ValueError(
+            raise UntestableError(
                 f"`x` and `y` have {p:,} and {q:,} features, and a conditional test has a limit of "
                 f"{MAX_MOMENTS:,} on their product. Merge rare categories, or drop columns."
             )
         self._leading_sizes = [_count_leading_features(weights) for weights in residuals.weights]
-        max_blocks = min(MAX_BLOCKS, MAX_STORED_ELEMENTS // (p * q))
-        group_count, leverages = residuals.group_codes.max() + 1, residuals.projection.leverages
+        group_count, leverages = group_codes.max() + 1, residuals.projection.leverages
         if clusters is not None:
             leverages = residuals.projection.compute_block_leverages(clusters)
         block_sums, sums, squares, fourth_moments = [], [], 0.0, np.zeros(2)
         for rows, block_size in _iter_block_rows(self.n, max_blocks, p + q + 40, clusters):
-            (x, y), modifiers = residuals.take(rows), residuals.take_modifiers(rows)
+            (x, y), modifiers = residuals.take(rows), adjustment.take_modifiers(rows)
             sums.append(self.sum_products(x, y, modifiers))
             row_squares = np.hstack([x, y, modifiers]) ** 2
-            squares += build_indicators(residuals.group_codes[rows], group_count) @ row_squares
+            squares += build_indicators(group_codes[rows], group_count) @ row_squares
             fourth_moments += [
                 (f.mean(axis=1) ** 2).sum() for f in np.hsplit(row_squares, [p, p + q])[:2]
             ]
@@ -78,13 +81,20 @@ class ResidualMoments:
         self.block_count = len(self._block_sums)
         variances = self._compute_null_variances(np.asarray(squares))
         # A sample can lack the rare large products that carry most of the variance.
-        ratios = variances / (np.einsum("ij,ij->j", self._block_sums, self._block_sums) + 1e-12)
-        self._block_sums *= np.sqrt(np.maximum(ratios, 1))
-        variances = np.r_[np.full(p * q, self.n), variances[p * q :] + PRIOR_ROW_COUNT]
-        if is_studentized:
-            variances = np.maximum(variances, (self._block_sums**2).sum(axis=0))
-        self._z_scales = variances**-0.5
-        if clusters is not None:  # few clusters bound each moment, so many moments would drown it
+        empirical = np.einsum("ij,ij->j", self._block_sums, self._block_sums) + 1e-12
+        robust = empirical.copy()
+        is_continuous = all(has_few_ties(c) for v in adjustment.variables for c in v.columns)
+        if is_continuous and clusters is None and residuals.projection.root_weights is None:
+            # A correlation r alone multiplies it by 1 + 2 r^2 (Isserlis 1918)
+            robust[: p * q] /= 1 + 2 * (self.sums[: p * q] / self.n) ** 2
+        robust = np.maximum(robust, variances)
+        self._block_sums *= np.sqrt(robust / empirical)
+        kurtosis = max(
+            fourth_moments.prod() / self.n**2, 1
+        )  # the squared product of an influential row
+        variances = np.r_[np.full(p * q, self.n), variances[p * q :] + PRIOR_ROW_COUNT * kurtosis]
+        self._z_scales = (np.maximum(variances, robust) if is_studentized else variances) ** -0.5
+        if clusters is not None:  # few clusters bound each moment, so many moments reduce power
             x_kept, y_kept = (
                 (np.arange(w.size) < max(2, self.block_count // 6)) | (w.profiles == 1).all()
                 for w in residuals.weights
@@ -99,16 +109,17 @@ class ResidualMoments:
             modifiers.shape[1], int(np.prod(self._leading_sizes))
         )
         self.reduction_cost = reduction.cost + self._interaction_reduction.cost
-        is_heavy_tailed = fourth_moments.prod() / self.n**2 > self.n / 50
+        is_heavy_tailed = kurtosis > self.n / 50
         is_storable = self.n * (p + q) <= MAX_STORED_ELEMENTS
         self.prefers_permutation = is_storable and (self.n <= MAX_PERMUTED_ROWS or is_heavy_tailed)
-        if residuals.bias_bound:
+        if adjustment.bias_bound:
             self.sums = self._subtract_bias(self.sums * self._z_scales) / self._z_scales
+        self.sums /= design_effect**0.5
         self.observed = float(self.reduce_sums(self.sums))
 
     def _subtract_bias(self, z: FloatArray) -> FloatArray:
         """Shrink each singular value of the moments, and each interaction, by the bias bound."""
-        (p, q), bound = self.residuals.sizes, self.residuals.bias_bound
+        (p, q), bound = self.residuals.sizes, self.residuals.adjustment.bias_bound
         left, values, right = np.linalg.svd(z[: p * q].reshape(p, q), full_matrices=False)
         moments, interactions = (left * (values - bound).clip(0)) @ right, z[p * q :]
         return np.r_[moments.ravel(), interactions - interactions.clip(-bound, bound)]
@@ -122,9 +133,9 @@ class ResidualMoments:
 
     def _compute_null_variances(self, squares: FloatArray) -> FloatArray:
         """Return the variances of the sums under independence, from sums of squares by group."""
-        (p, q), residuals = self.residuals.sizes, self.residuals
-        counts = np.bincount(residuals.group_codes)[:, None].clip(1)
-        df = np.bincount(residuals.group_codes, 1 - residuals.projection.leverages)[:, None]
+        (p, q), adjustment = self.residuals.sizes, self.residuals.adjustment
+        counts = np.bincount(adjustment.group_codes)[:, None].clip(1)
+        df = np.bincount(adjustment.group_codes, 1 - adjustment.projection.leverages)[:, None]
         x, y, modifiers = np.hsplit(squares, [p, p + q])
         return self.sum_products(x / df.clip(0.5), y, modifiers / counts)
 
@@ -160,6 +171,11 @@ class ResidualMoments:
         direction = self.reduction.compute_gradient(z).ravel()
         direction = direction / (np.linalg.norm(direction) or 1.0)
         return float(np.linalg.norm(self._block_sums[:, : p * q] @ (direction * scales)))
+
+
+def count_blocks(residuals: ResidualFeatures) -> int:
+    """Return the largest number of blocks whose sums fit in memory."""
+    return min(MAX_BLOCKS, MAX_STORED_ELEMENTS // int(np.prod(residuals.sizes)))
 
 
 def _count_leading_features(weights: FeatureWeights) -> int:
@@ -201,16 +217,17 @@ def _get_interaction_reduction(modifier_count: int, product_count: int) -> Bayes
 class ResidualStatistic(PairStatistic):
     """The statistic of residual features whose rows are resampled within strata."""
 
-    def __init__(self, moments: ResidualMoments, residuals: StratumResiduals) -> None:
+    def __init__(self, moments: ResidualMoments) -> None:
         self._moments, self.n, self.backend = moments, moments.n, moments.backend
-        self.observed, self._strata, (p, q) = moments.observed, residuals.strata, residuals.sizes
+        self.observed, residuals = moments.observed, moments.residuals
+        self._strata, (p, q) = residuals.projection.factor, residuals.sizes
         if self.n * (p + q) > 5 * MAX_STORED_ELEMENTS:
-            raise ValueError(
+            raise UntestableError(
                 f"Resampling {self.n:,} rows within the strata of `given` exceeds the limit of "
                 f'{5 * MAX_STORED_ELEMENTS // (p + q):,} for these variables. Use `null="auto"`.'
             )
         rows = slice(0, self.n)
-        arrays = *residuals.take(rows), residuals.take_modifiers(rows)
+        arrays = *residuals.take(rows), residuals.adjustment.take_modifiers(rows)
         self._x, self._y, self._modifiers = map(self.backend.from_numpy, arrays)
         self.cost = self.n * (p * q + SHUFFLE_COST) + moments.reduction_cost
         self.elements_per_resample = self.n * (q + 4) + moments.sums.size

@@ -3,26 +3,20 @@
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.residuals import sort_rows_by_stratum
+from depstat.conditioning.stratum_model import sort_rows_by_stratum
 from depstat.data import Column, Sample
 from depstat.features.ranks import compute_normal_scores
 
-MIN_ROWS = 100_000
-STRATUM_ROW_COUNT = 50
-MAX_VARIOGRAM_Z = 2.5
+MIN_ROWS = 100_000  # a regression on fewer takes under a second
+STRATUM_ROW_COUNT = 50  # loses 2% of the rows to the means
+MAX_VARIOGRAM_Z = 2.5  # a p-value of 0.006
 
 
 def select_narrow_strata(sample: Sample) -> Column | None:
     """Return the strata, or None if x or y may still vary with `given` within them."""
     assert sample.given is not None
     given, *others = sample.given.columns
-    # Integers and dates can have cycles that are shorter than a stratum.
-    if (
-        others
-        or sample.n < MIN_ROWS
-        or given.kind != "number"
-        or (given.data == given.data.round()).all()
-    ):
+    if others or sample.n < MIN_ROWS or given.kind != "number":  # dates have short cycles
         return None
     order = sort_rows_by_stratum(sample, given)
     if any(_varies_locally(column, order) for column in sample.x.columns + sample.y.columns):
@@ -31,9 +25,8 @@ def select_narrow_strata(sample: Sample) -> Column | None:
     starts = np.cumsum(counts) - counts
     # A frequent value has its own stratum, since its rows may differ from the adjacent ones.
     is_frequent = counts >= STRATUM_ROW_COUNT
-    return Column(
-        given.name, "nominal", (starts // STRATUM_ROW_COUNT + is_frequent.cumsum())[codes]
-    )
+    strata = starts // STRATUM_ROW_COUNT + is_frequent.cumsum()
+    return Column(given.name, "nominal", strata[codes])
 
 
 def _varies_locally(column: Column, order: IntArray) -> bool:

@@ -11,9 +11,11 @@ import scipy
 from depstat.backend import FloatArray, IntArray, iter_chunks
 from depstat.data.column import Levels
 
-MAX_TERMS = 1000
-MAX_ELEMENTS = 2 * 10**8
-MAX_FACTOR_MEANS = 5 * 10**7
+MAX_TERMS = 1000  # orthonormalization takes cubic time
+MAX_ELEMENTS = 2 * 10**8  # 1.6 GB of dense terms
+MAX_FACTOR_MEANS = 2 * 10**7  # more are recomputed instead of stored
+MAX_LEVERAGE = 0.999  # the residual of a row with more is rounding error
+MAX_BLOCK_LEVERAGE = 0.8  # a block's leverage overstates the loss of its products
 type Rows = slice | IntArray
 type Targets = Callable[[Rows], FloatArray]
 """Maps rows to their (rows, k) values."""
@@ -52,7 +54,7 @@ class Projection:
     @cached_property
     def leverages(self) -> FloatArray:
         leverages = 1 / self.factor.counts[self.factor.codes] + np.vecdot(self.basis, self.basis)
-        return np.minimum(leverages, 1 - 1e-9)
+        return np.minimum(leverages, MAX_LEVERAGE)
 
     def compute_residuals(self, values: FloatArray) -> FloatArray:
         """Return the residuals of (n,) or (n, k) `values`."""
@@ -109,7 +111,7 @@ class Projection:
         means = self._indicators @ (self.basis * weights[:, None]) / totals[:, None]
         weighted.basis = np.linalg.qr(roots * (self.basis - means[codes]))[0]
         leverages = weights / totals[codes] + np.vecdot(weighted.basis, weighted.basis)
-        weighted.leverages = np.minimum(leverages, 1 - 1e-9)
+        weighted.leverages = np.minimum(leverages, MAX_LEVERAGE)
         return weighted
 
     def compute_block_leverages(self, blocks: IntArray) -> FloatArray:
@@ -127,31 +129,35 @@ class Projection:
         is_absorbed = leverages > 1 - 1e-9
         leverages[is_absorbed] = 1 - (self.residual_df + is_absorbed.sum()) / self.n
         min_leverage = max(self.basis.shape[1] - is_absorbed.sum(), 0) / self.n
-        return leverages.clip(min_leverage, 0.8)[blocks]
+        return leverages.clip(min_leverage, MAX_BLOCK_LEVERAGE)[blocks]
 
     def fit_residuals(self, targets: Targets, target_count: int) -> Targets:
         """Return a function for the residuals of `targets`, which are never stored whole."""
         codes, counts, _ = self.factor
-        if len(counts) * target_count > MAX_FACTOR_MEANS:
-            raise ValueError(
-                f"`given` defines {len(counts):,} strata; the limit for these variables is "
-                f"{MAX_FACTOR_MEANS // target_count:,}. Merge strata, or test a sample of them."
-            )
-        chunks = list(iter_chunks(self.n, target_count, max(2**20, len(counts) * target_count)))
+        chunks = list(iter_chunks(self.n, target_count, 2**20))
         if len(chunks) == 1 and self.root_weights is None:
             return self.compute_residuals(targets(chunks[0])).__getitem__
-        sums, coefficients = (
-            np.zeros((k, target_count)) for k in (len(counts), self.basis.shape[1])
-        )
         roots = np.ones((self.n, 1)) if self.root_weights is None else self.root_weights
-        for rows in chunks:
-            values = targets(rows) * roots[rows]
-            sums += build_indicators(codes[rows], len(counts)) @ (values * roots[rows])
-            coefficients += self.basis[rows].T @ values
-        means = sums / (self._indicators @ roots**2)
+        coefficients = np.zeros((self.basis.shape[1], target_count))
+        for rows in chunks if len(coefficients) else []:
+            coefficients += (self.basis[rows] * roots[rows]).T @ targets(rows)
+        averages = (self._indicators * roots.T**2 / (self._indicators @ roots**2)).tocsr()
+
+        def compute_means(levels: IntArray) -> FloatArray:
+            selected, means = averages[levels].tocoo(), np.zeros((len(levels), target_count))
+            for chunk in iter_chunks(selected.nnz, target_count, 2**20):
+                indices = selected.row[chunk] - (first := selected.row[chunk.start])
+                shares = build_indicators(indices, indices[-1] + 1) * selected.data[chunk]
+                means[first : first + indices[-1] + 1] += shares @ targets(selected.col[chunk])
+            return means
+
+        is_stored = len(counts) * target_count <= MAX_FACTOR_MEANS
+        get_means = (
+            compute_means(np.arange(len(counts))).__getitem__ if is_stored else compute_means
+        )
 
         def compute_residuals(rows: Rows) -> FloatArray:
-            values = targets(rows) - (means.take(codes[rows], axis=0) if len(means) > 1 else means)
+            values = targets(rows) - get_means(codes[rows] if len(counts) > 1 else codes[:1])
             if self.root_weights is not None:
                 values *= roots[rows]
             values -= self.basis[rows] @ coefficients

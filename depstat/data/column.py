@@ -1,14 +1,18 @@
 """Columns without missing values, and variables that consist of one or several of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
+__lazy_modules__ = ["pandas"]
+
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from depstat.backend import FloatArray, IntArray
 from depstat.data.design import INDEPENDENT_ROWS, Design
+from depstat.validation import UntestableError
 
 MAX_ROWS = 50_000_000
 type Kind = Literal["number", "date", "ordered", "nominal"]
@@ -71,9 +75,11 @@ class Column:
     labels: NDArray[Any] | None = None
     unit: np.dtype[Any] | None = None
     design: Design = INDEPENDENT_ROWS
+    timezone: Any = None
+    """The time zone of dates, whose `data` are in UTC."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column, (self.name, self.kind, self.data, self.labels, self.unit, self.design)
+        return Column, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def cache(self) -> dict[Any, Any]:
@@ -115,6 +121,16 @@ class Column:
             return self.labels[data]
         return data.astype(self.unit or np.float64)
 
+    def decode_local_dates(self) -> NDArray[Any] | None:
+        """Return the dates on the clock of their time zone, or None for other values."""
+        if self.unit is None or self.unit.kind != "M":
+            return None
+        dates = self.decode_values(self.data)
+        if self.timezone is None:
+            return dates
+        local = pd.DatetimeIndex(dates, tz="UTC").tz_convert(self.timezone).tz_localize(None)
+        return local.to_numpy(self.unit)
+
     def get_scaled_values(self, method: str, *, of_rows: bool = False) -> tuple[FloatArray, float]:
         """Return the levels (or rows, if `of_rows`), centred and scaled to [-1, 1], and the scale.
 
@@ -123,7 +139,7 @@ class Column:
         values = self.data if of_rows else self.levels.values
         low, high = (values.min(), values.max()) if of_rows else (values[0], values[-1])
         if low == -np.inf or high == np.inf:
-            raise ValueError(
+            raise UntestableError(
                 f"`{self.name}` contains infinity, and {method} requires finite values. "
                 "Drop those rows, or use the default method, which works on ranks."
             )
@@ -199,7 +215,7 @@ class Variable:
         if weights is None:
             return self
         if self.n > MAX_ROWS:
-            raise ValueError(
+            raise UntestableError(
                 f"`{self.name}` has {self.n:,} observations, and this `method` needs one row for "
                 f"each, with a limit of {MAX_ROWS:,}. Use the default `method`."
             )
@@ -231,11 +247,11 @@ def compute_canonical_order(*variables: Variable) -> IntArray:
 
 
 def get_ordered_column(variable: Variable, method: str) -> Column:
-    """Return the only column of `variable`, or raise ValueError if `method` cannot rank it."""
+    """Return the only column of `variable`, or raise UntestableError if `method` cannot rank it."""
     column, *others = variable.columns
     if others or (column.kind == "nominal" and column.n_levels > 2):
         cause = "has several columns" if others else "has unordered categories"
-        raise ValueError(
+        raise UntestableError(
             f'`{variable.name}` {cause}, and `method="{method}"` requires one ordered column. '
             "Use the default `method`."
         )

@@ -18,6 +18,7 @@ from depstat.data.labels import check_shared_labels
 from depstat.data.reading import Mask, read_column
 from depstat.data.sample import Sample, apply_weights, attach_design, check_size
 from depstat.data.selection import resolve_columns
+from depstat.validation import UntestableError
 
 MAX_CACHED_ROWS = 10**7
 GIVEN_INDEX = -1
@@ -43,12 +44,14 @@ class ColumnStore:
         self._design = design_arguments.read_design(frame, frame)
         candidates = [column for column in candidates if column[0] not in design_names]
         self.is_exchangeable = self._design[0] is INDEPENDENT_ROWS
+        self.design = self._design[0]
         self.names = [name for name, _ in candidates + targets]
         self.candidate_count = count = len(candidates)
         self.has_targets, self.is_conditional = (
             bool(targets),
             bool(conditions) or self._is_given_rest,
         )
+        self.is_plain = self.design.is_exchangeable and not self.is_conditional
         self.pair_count = self.count_pairs(np.ones(len(self.names), dtype=bool))
         if not self.pair_count:
             raise ValueError(
@@ -68,7 +71,7 @@ class ColumnStore:
         for index, named_column in enumerate(candidates + targets):
             try:
                 self._add_variable(index, [named_column])
-            except (TypeError, ValueError) as error:
+            except (TypeError, UntestableError) as error:
                 self.errors[index] = str(error)
         check_shared_labels(
             (variable.columns[0], self._get_missing_mask(self._mask_indices[index]))
@@ -82,7 +85,7 @@ class ColumnStore:
         columns, masks = zip(*entries, strict=True)
         variable, is_missing = Variable(columns), np.logical_or.reduce(masks)
         if is_missing.all():
-            raise ValueError(f"`{variable.name}` is missing in every row. Drop it.")
+            raise UntestableError(f"`{variable.name}` is missing in every row. Drop it.")
         self._variables[index], self._mask_indices[index] = variable, frozenset()
         if is_missing.any():  # columns with equal masks share their subsets
             equal = [k for k, mask in enumerate(self._masks) if np.array_equal(mask, is_missing)]
@@ -124,9 +127,9 @@ class ColumnStore:
         return np.concatenate(parts)
 
     def build_sample(self, i: int, j: int) -> Sample:
-        """Return the complete rows of a pair, or raise ValueError if it cannot be tested."""
+        """Return the complete rows of a pair, or raise UntestableError if it cannot be tested."""
         if error := self.errors.get(i) or self.errors.get(j):
-            raise ValueError(error)
+            raise UntestableError(error)
         indices = [i, j, GIVEN_INDEX] if GIVEN_INDEX in self._variables else [i, j]
         indices += [k for k in self._variables if k not in (i, j)] if self._is_given_rest else []
         masks = frozenset().union(*(self._mask_indices[k] for k in indices))
@@ -139,7 +142,7 @@ class ColumnStore:
         sample = apply_weights(check_size(Sample(x, y, given)))
         for variable in (sample.x, sample.y):
             if variable.is_constant:
-                raise ValueError(f"`{variable.name}` is constant in the rows of this pair.")
+                raise UntestableError(f"`{variable.name}` is constant in the rows of this pair.")
         return sample
 
 

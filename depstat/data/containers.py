@@ -96,6 +96,10 @@ def _split_foreign_container(values: Any, name: str) -> NamedColumns:
 
 def _convert_narwhals(series: Any) -> RawColumn:
     dtype = series.dtype
+    if series.implementation.is_pyarrow() and dtype in (nw.Categorical, nw.Unknown, nw.String):
+        return pd.Index(series.to_native().to_pandas())  # keeps a dictionary's nulls and order
+    if dtype == nw.Datetime and dtype.time_zone:
+        return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(dtype.time_zone)
     if dtype == nw.Enum:
         return pd.CategoricalIndex(series.to_numpy(), categories=dtype.categories, ordered=True)
     if dtype.is_nested() or dtype in (nw.Int128, nw.UInt128, nw.Unknown):  # numpy has no such dtype

@@ -23,6 +23,10 @@ class Design:
     time_unit: Any = None
     """The numpy dtype that `times` counts in, if they are dates."""
     time_source: Literal["argument", "index"] = "argument"
+    timezone: Any = None
+    detrend: bool = True
+    periods: tuple[float, ...] = ()
+    """The lengths of the declared cycles, in sampling steps."""
 
     @property
     def is_exchangeable(self) -> bool:

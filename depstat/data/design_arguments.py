@@ -1,6 +1,7 @@
 """The arguments `time`, `cluster`, `freq_weights` and `sample_weight`, read as a `Design`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 __lazy_modules__ = ["pandas"]
@@ -8,14 +9,17 @@ __lazy_modules__ = ["pandas"]
 import numpy as np
 import pandas as pd
 
-from depstat.data.column import Column
+from depstat.backend import IntArray
+from depstat.data.column import Column, Variable
 from depstat.data.containers import NamedColumns, check_aligned, list_indexes
 from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.data.reading import Mask, read_column_unchecked
 from depstat.data.selection import resolve_columns
 from depstat.data.table import MAX_TOTAL
+from depstat.validation import warn_caller
 
 TIME_TYPES = ("datetime64", "datetime", "date", "period")  # as pandas infers them
+ROW_ARGUMENTS = ("time", "cluster", "freq_weights", "sample_weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +30,18 @@ class DesignArguments:
     cluster: Any = None
     freq_weights: Any = None
     sample_weight: Any = None
+    detrend: bool = True
+    period: Any = None
 
     def __post_init__(self) -> None:
-        for argument, value in vars(self).items():
-            if argument != "time" and isinstance(value, bool):
+        for argument in ROW_ARGUMENTS[1:]:
+            if isinstance(value := getattr(self, argument), bool):
                 raise TypeError(f"`{argument}` is {value}. Give an array, a column name or None.")
+        if not isinstance(self.detrend, bool | np.bool_):
+            raise TypeError(f"`detrend` is {self.detrend!r}. Give True or False.")
 
     def _get_given_arguments(self) -> dict[str, Any]:
-        items = vars(self).items()
+        items = ((name, getattr(self, name)) for name in ROW_ARGUMENTS)
         return {
             name: v for name, v in items if v is not None and not isinstance(v, bool | np.bool_)
         }
@@ -49,44 +57,47 @@ class DesignArguments:
         self, frame: NamedColumns | None, reference: NamedColumns
     ) -> tuple[Design, Mask | None]:
         """Return the design of the rows of `reference`, and a mask of the rows that it lacks."""
-        if not self.is_specified:
-            return _infer_design(reference) if self.time is None else (INDEPENDENT_ROWS, None)
-        row_count, columns = len(reference[0][1]), {}
-        is_missing = np.zeros(row_count, dtype=bool)
+        columns, masks = {}, []
         for argument, values in self._get_given_arguments().items():
             named_columns = resolve_columns(values, _append_index_levels(frame), argument)
             if len(named_columns) != 1:
                 raise ValueError(f"`{argument}` has {len(named_columns)} columns. Give one.")
             check_aligned(reference + named_columns)
             columns[argument], mask = read_column_unchecked(*named_columns[0])
-            is_missing |= mask
-        if "time" in columns and columns["time"].kind == "nominal":
+            masks.append(mask)
+        time, levels = columns.get("time"), list_index_levels(reference)
+        if self.time is True:
+            time = Column("time", "number", np.arange(len(reference[0][1])))
+        elif self.time is None and self.cluster is None:
+            dates = [level for level in levels if level.inferred_type in TIME_TYPES]
+            if len(dates) == 1:
+                time, mask = read_column_unchecked("index", dates[0])
+                masks.append(mask)
+            elif not columns:
+                _warn_if_panel(levels)
+        if time is None and self.period is not None:
             raise ValueError(
-                f"`time` is the unordered text `{columns['time'].name}`. Convert it with "
+                "`period` requires times. Pass `time=`, or `time=True` for the row order."
+            )
+        if time is None and not columns:
+            return INDEPENDENT_ROWS, None
+        is_missing = np.logical_or.reduce([np.zeros(len(reference[0][1]), bool), *masks])
+        counts, weights = (
+            _read_weights(name, columns[name], is_missing) if name in columns else None
+            for name in ("freq_weights", "sample_weight")
+        )
+        clusters = columns["cluster"].data if "cluster" in columns else None
+        if time is None:
+            return Design(counts, weights, clusters), is_missing
+        if time.kind == "nominal":
+            raise ValueError(
+                f"`time` is the unordered text `{time.name}`. Convert it with "
                 "`pd.to_datetime`, or pass `time=True` if the rows are in time order."
             )
-        data = {argument: column.data for argument, column in columns.items()}
-        times = np.arange(row_count) if self.time is True else data.get("time")
-        for argument in ("freq_weights", "sample_weight"):
-            if argument in columns:
-                data[argument] = _read_weights(argument, columns[argument], is_missing)
-        if "freq_weights" in columns and times is not None:
-            raise ValueError(
-                "`freq_weights` cannot be combined with `time`, since repeated rows have no order. "
-                "Use `sample_weight`, or `cluster` for the rows of one time."
-            )
-        if self.time is None and list(columns) == ["sample_weight"]:
-            inferred, lacks_time = _infer_design(reference)
-            design = replace(inferred, sample_weights=data["sample_weight"])
-            return design, is_missing if lacks_time is None else is_missing | lacks_time
-        design = Design(
-            data.get("freq_weights"),
-            data.get("sample_weight"),
-            data.get("cluster"),
-            times,
-            columns["time"].unit if "time" in columns else None,
-        )
-        return design, is_missing
+        clusters = _infer_units(levels, time) if clusters is None else clusters
+        source: Any = "index" if self.time is None else "argument"
+        options = time.unit, source, time.timezone, bool(self.detrend), _read_periods(self.period)
+        return Design(counts, weights, clusters, time.data, *options), is_missing
 
 
 def find_date_column(frame: NamedColumns | None) -> Any:
@@ -104,16 +115,39 @@ def _append_index_levels(frame: NamedColumns | None) -> NamedColumns | None:
     return frame
 
 
-def _infer_design(reference: NamedColumns) -> tuple[Design, Mask | None]:
-    """Take the times from a time index, and the clusters from the other level of a MultiIndex."""
-    for _, index in list_indexes(reference)[:1]:
-        levels = [index.get_level_values(k) for k in range(index.nlevels)]
-        is_time = [level.inferred_type in TIME_TYPES for level in levels]
-        if sum(is_time) == 1 and len(levels) <= 2:
-            times, is_missing = read_column_unchecked("index", levels.pop(is_time.index(True)))
-            clusters = pd.factorize(levels[0], sort=True)[0] if levels else None
-            return Design(None, None, clusters, times.data, times.unit, "index"), is_missing
-    return INDEPENDENT_ROWS, None
+def list_index_levels(reference: NamedColumns) -> list[Any]:
+    """Return the levels of the pandas index of `reference`, if it has one."""
+    indexes = [index for _, index in list_indexes(reference)[:1]]
+    return [index.get_level_values(k) for index in indexes for k in range(index.nlevels)]
+
+
+def _warn_if_panel(levels: list[Any]) -> None:
+    if len(levels) > 1 and all(v.name and 1 < v.nunique() <= len(v) / 2 for v in levels):
+        warn_caller(
+            f"The index has the repeated levels {[level.name for level in levels]}, and the rows "
+            "are treated as independent. If they are a panel, name its levels as `cluster=` and "
+            "`time=`; otherwise pass `time=False`."
+        )
+
+
+def _infer_units(levels: list[Any], time: Column) -> IntArray | None:
+    """Return the units of a panel: the levels of a MultiIndex other than `time`, combined."""
+    if len(levels) < 2:
+        return None
+    codes = (Column("", "nominal", pd.factorize(level, sort=True)[0]) for level in levels)
+    # A level that is constant at each time is the time, or a coarser form of it.
+    units = [c for c in codes if len(Variable((time, c)).levels.counts) > time.n_levels]
+    return Variable(tuple(units)).levels.codes if units else None
+
+
+def _read_periods(period: Any) -> tuple[float, ...]:
+    periods = [] if period is None else np.atleast_1d(np.array(period, dtype=object)).tolist()
+    if not all(isinstance(value, Real) and 2 <= float(value) < np.inf for value in periods):
+        raise ValueError(
+            f"`period` is {period!r}. Give the length of a cycle in sampling steps, from 2, such "
+            "as 12 for months, or a list of lengths."
+        )
+    return tuple(map(float, periods))
 
 
 def _read_weights(argument: str, column: Column, is_missing: Mask) -> Any:

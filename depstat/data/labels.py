@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from depstat.backend import IntArray
 from depstat.data.column import Column
-from depstat.validation import warn_caller
+from depstat.validation import UntestableError, warn_caller
 
 SPREADSHEET_ERROR = re.compile(
     r"\s*(#(N/A|N/D|NV|GETTING_DATA|##+)|#(NAME|NOM)\?|Err:\d{3}"
@@ -55,7 +55,7 @@ def check_labels(name: str, labels: NDArray[Any], counts: IntArray, *, is_declar
     if len(labels) >= 6 and (counts == 1).sum() > counts.sum() / 2:
         obstacles = list(islice(filterfalse(PLAIN_NUMBER.fullmatch, map(str, labels)), 4))
         examples = obstacles if 0 < len(obstacles) < 4 else labels[:3]
-        raise ValueError(
+        raise UntestableError(
             f"`{name}` is text with {len(labels):,} distinct values in {counts.sum():,} rows, "
             f"such as {_quote_labels(examples)}. Either it is an identifier, or it contains "
             "numbers or dates read as text. Leave an identifier out; convert the others with "

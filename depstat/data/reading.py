@@ -50,7 +50,11 @@ def read_column_unchecked(name: str, values: RawColumn) -> tuple[Column, Mask]:
     elif isinstance(dtype, pd.StringDtype):
         return _read_text(name, *pd.factorize(values, sort=True))
     elif dtype.kind == "M" and not isinstance(dtype, np.dtype):
-        values = pd.to_datetime(values.array, utc=True).tz_localize(None)
+        dates = pd.DatetimeIndex(values.array)
+        column, is_missing = _read_array(
+            name, (dates.tz_convert(None) if dates.tz else dates).values
+        )
+        return replace(column, timezone=dates.tz), is_missing
     elif not isinstance(dtype, np.dtype):
         is_missing = np.asarray(pd.isna(values))
         return _read_present_values(name, np.asarray(values[~is_missing]), is_missing)
@@ -99,6 +103,8 @@ def _read_objects(name: str, array: NDArray[Any]) -> tuple[Column, Mask]:
         values = labels.astype(np.float64)
     elif content in ("date", "datetime", "datetime64"):
         values = pd.to_datetime(labels, utc=True).tz_localize(None).to_numpy()
+        column, is_missing = _read_present_values(name, values[codes[codes >= 0]], codes < 0)
+        return replace(column, timezone=getattr(labels[0], "tzinfo", None)), is_missing
     elif content in ("timedelta", "timedelta64", "time"):
         values = pd.to_timedelta(
             [f"{t:%H:%M:%S.%f}" for t in labels] if content == "time" else labels

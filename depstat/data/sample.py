@@ -16,7 +16,7 @@ from depstat.data.labels import check_shared_labels
 from depstat.data.reading import Mask, read_column
 from depstat.data.selection import resolve_columns
 from depstat.data.table import read_table
-from depstat.validation import check_choice, warn_caller
+from depstat.validation import UntestableError, check_choice, warn_caller
 
 MAX_COLUMNS = 1000
 MAX_REPEATED_ROWS = 2_000_000
@@ -206,7 +206,7 @@ def drop_incomplete_rows(sides: list[MaskedColumns], nan_policy: str = "omit") -
 def check_size(sample: Sample) -> Sample:
     if sample.n < 3:
         dropped = f" after dropping {sample.n_dropped:,} with missing values"
-        raise ValueError(
+        raise UntestableError(
             f"`{sample.x.name}` and `{sample.y.name}` have {sample.n} rows"
             f"{dropped if sample.n_dropped else ''}. Give at least 3 complete rows."
         )

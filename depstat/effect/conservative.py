@@ -3,7 +3,7 @@
 import numpy as np
 
 from depstat.backend import FloatArray, iter_chunks
-from depstat.conditioning.policy import TABLE_POLICY
+from depstat.conditioning.strata import TABLE_POLICY
 from depstat.data import Variable
 from depstat.measures.reductions import compute_largest_singular_value
 

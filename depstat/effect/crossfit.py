@@ -8,15 +8,16 @@ import numpy as np
 import scipy
 
 from depstat.backend import FloatArray, IntArray
+from depstat.data.column import Levels
 from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.effect.ace import TrainingBasis, fit_ace
 from depstat.effect.interval import CrossFit
 from depstat.features.basis import Features
 from depstat.features.cross_sums import compute_cross_sums
 
-FOLD_COUNT = 5
-MAX_UNAGGREGATED_ROWS = 50_000
-MIN_DECISIVE_ROWS = 25
+FOLD_COUNT = 5  # training on 80% of the rows keeps the held-out bias small
+MAX_UNAGGREGATED_ROWS = 50_000  # beyond this, a table of counts is faster than the rows
+MIN_DECISIVE_ROWS = 25  # fewer rows cannot produce a large estimate
 
 
 class _Fold(NamedTuple):
@@ -26,19 +27,32 @@ class _Fold(NamedTuple):
 
 
 def cross_fit(
-    x: Features, y: Features, design: Design = INDEPENDENT_ROWS, *, clusters: IntArray | None = None
+    x: Features,
+    y: Features,
+    design: Design = INDEPENDENT_ROWS,
+    *,
+    clusters: IntArray | None = None,
+    copies: Levels | None = None,
 ) -> CrossFit:
-    """Cross-fit ACE. Rows of one of `clusters` share a fold; each row must then be its own cell."""
-    weights, kx, ky = design.freq_weights, x.basis.cell_count, y.basis.cell_count
+    """Cross-fit ACE. The rows of a cluster, each of which must be its own cell, share a fold.
+
+    So do `copies`. The folds follow the sorted joint cells, and not the row order.
+    """
+    weights, ky = design.freq_weights, y.basis.cell_count
     n = len(x.codes) if weights is None else int(weights.sum())
-    # The folds depend on neither the row order nor the argument order: the joint cells are
-    # sorted, and the lexicographically smaller of the two orientations is used.
-    cells, counts = _sort_joint_cells(x.codes * ky + y.codes, weights, n)
-    transposed = _sort_joint_cells(y.codes * kx + x.codes, weights, n)
-    is_swapped = (ky, _serialize_cells(*transposed)) < (kx, _serialize_cells(cells, counts))
-    if is_swapped:
-        x, y, ky, (cells, counts) = y, x, kx, transposed
-    folds = _split_cells(cells, counts, ky) if clusters is None else _split_clusters(clusters)
+    if clusters is not None:
+        folds = _split_clusters(clusters)
+    elif copies is not None:
+        rows = copies.get_representative_indices()
+        order = np.lexsort((copies.counts, x.codes[rows] * ky + y.codes[rows]))
+        parts = (
+            order[_get_fixed_permutation(len(order))[i::FOLD_COUNT]] for i in range(FOLD_COUNT)
+        )
+        folds = [
+            _Fold(x.codes[rows[k]], y.codes[rows[k]], copies.counts[k]) for k in parts if len(k)
+        ]
+    else:
+        folds = _split_cells(*_sort_joint_cells(x.codes * ky + y.codes, weights, n), ky)
     sums = np.concatenate(
         [compute_cross_sums(x.basis, y.basis, a[None], b[None], w) for a, b, w in folds]
     )
@@ -54,13 +68,13 @@ def cross_fit(
     held_out, standard_error = _compute_correlation(
         np.concatenate([f[i][fold.x_cells] for i, fold in enumerate(folds)]),
         np.concatenate([g[i][fold.y_cells] for i, fold in enumerate(folds)]),
-        None if counts is None else np.concatenate([fold[2] for fold in folds]),
+        None if folds[0].counts is None else np.concatenate([fold[2] for fold in folds]),
         n,
         None if clusters is None else clusters[np.concatenate([fold.x_cells for fold in folds])],
     )
-    sign = 1 if f[-1, -1] >= f[-1, 0] else -1
-    sides = [(sign * f[-1], x.codes), (sign * g[-1], y.codes)]
-    get_transformations = partial(_expand_to_rows, *(sides[::-1] if is_swapped else sides))
+    if copies is not None:  # Kish's design effect
+        standard_error *= sqrt(copies.counts @ copies.counts / n)
+    get_transformations = partial(_expand_to_rows, (f[-1], x.codes), (g[-1], y.codes))
     bound = _get_influence_bound(n)
     u, v = (
         basis.project(values.clip(-bound, bound) * basis.counts / n)
@@ -79,7 +93,7 @@ def cross_fit(
         standard_error,
         n,
         get_transformations,
-        (b, a) if is_swapped else (a, b),
+        (a, b),
     )
 
 
@@ -97,10 +111,6 @@ def _sort_joint_cells(
         counts = np.bincount(cells, weights).astype(np.int64)
         return np.flatnonzero(counts), counts[counts > 0]
     return np.sort(cells), None
-
-
-def _serialize_cells(cells: IntArray, counts: IntArray | None) -> bytes:
-    return cells.tobytes() + (b"" if counts is None else counts.tobytes())
 
 
 def _split_cells(cells: IntArray, counts: IntArray | None, y_cell_count: int) -> list[_Fold]:

@@ -7,120 +7,102 @@ from math import atanh, log, sqrt
 import numpy as np
 
 from depstat.backend import FloatArray
-from depstat.conditioning.components import MIN_PANEL_CLUSTERS
-from depstat.conditioning.duplicates import select_distinct_rows
-from depstat.conditioning.policy import (
-    MIN_STRATUM_ROWS,
-    REGRESSION_POLICY,
-    Conditioning,
-    select_strata,
-)
-from depstat.conditioning.simplification import is_event_sample, is_trend_sample, simplify_design
+from depstat.conditioning.clusters import MIN_RELIABLE_CLUSTERS
+from depstat.conditioning.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
 from depstat.data import Sample, Variable
-from depstat.data.design import INDEPENDENT_ROWS
+from depstat.data.column import Levels
+from depstat.data.copies import estimate_design_effect, find_copies
 from depstat.effect.conservative import compute_conservative_interval
 from depstat.effect.crossfit import cross_fit
 from depstat.effect.interval import CrossFit, Effect, build_zero_effect, scatter_transformations
 from depstat.effect.jumps import build_piecewise_features, find_jumps
-from depstat.effect.residual import estimate_design_effect, estimate_residual_effect
+from depstat.effect.regressor import estimate_regressor_effect
+from depstat.effect.residual import estimate_residual_effect
 from depstat.effect.spectral import refine_effect
 from depstat.features.bands import BandedFeatureMap
 from depstat.features.ranks import get_rank_cells
+from depstat.planning import AnalysisPlan, plan_analysis
 
-MAX_UNSHRUNK_STRATA = 3
+MAX_UNSHRUNK_STRATA = 3  # the largest of more estimates is biased by over a standard error
 
 
 def estimate_effect(
-    sample: Sample, conf_level: float, *, conservative: bool = False, n_lower_limits: int = 1
+    plan: AnalysisPlan, conf_level: float, *, conservative: bool = False, n_lower_limits: int = 1
 ) -> Effect:
     """Estimate the maximal correlation, with a lower limit adjusted for `n_lower_limits`."""
     alpha = 1 - conf_level
-    lower_alpha = alpha / n_lower_limits
-    if (rows := select_distinct_rows(sample)) is not None:
-        effect = estimate_effect(
-            sample.take(rows), conf_level, conservative=conservative, n_lower_limits=n_lower_limits
-        )
-        scatter = partial(scatter_transformations, effect.get_transformations, rows, sample.n)
-        return replace(effect, get_transformations=scatter)
-    simplified = sample if sample.is_constant else simplify_design(sample)
-    if simplified.n < sample.n:  # each remaining row stands for the times up to the next one
-        effect = estimate_effect(
-            simplified, conf_level, conservative=conservative, n_lower_limits=n_lower_limits
-        )
-        return replace(
-            effect, get_transformations=partial(_expand_transformations, effect, simplified, sample)
-        )
-    if not (
-        simplified.is_constant or simplified.x.design.is_exchangeable or is_trend_sample(simplified)
+    return _estimate_plan(plan, alpha, alpha / n_lower_limits, conservative)
+
+
+def _estimate_plan(
+    plan: AnalysisPlan, alpha: float, lower_alpha: float, conservative: bool
+) -> Effect:
+    if plan.sample.is_constant:
+        return build_zero_effect(len(plan.sample.x.columns[0].data), high=0.0)
+    sample = plan.oriented.sample
+    conditioning = _select_large_strata(sample)
+    if conservative and not (
+        sample.x.design.is_exchangeable and (conditioning or not sample.given)
     ):
-        if conservative:
-            raise ValueError(
-                '`interval="conservative"` requires independent, unweighted rows. Use the default '
-                "interval."
-            )
-        if not _supports_stratum_estimates(simplified):
-            return estimate_design_effect(simplified, alpha, lower_alpha)
-        sample = simplified
-    elif is_event_sample(simplified):
-        sample = simplified
-    elif sample.given and sample.x.design.times is not None:  # the times have no effect
-        sample = sample.with_design(INDEPENDENT_ROWS)
-    if sample.given is None or sample.is_constant:
-        return _estimate_unconditional(sample.x, sample.y, alpha, lower_alpha, conservative)
-    conditioning = REGRESSION_POLICY.build_conditioning(sample.given)
-    if conditioning.has_large_strata:
-        return _estimate_max_over_strata(sample, conditioning, alpha, lower_alpha, conservative)
-    if conservative:
         raise ValueError(
-            f'`interval="conservative"` requires `given` to define strata of {MIN_STRATUM_ROWS} '
-            f"rows or more, which `{sample.given.name}` does not. Use the default interval."
+            '`interval="conservative"` requires independent, unweighted rows, and any `given` to '
+            f"define strata of {MIN_STRATUM_ROWS} rows or more. Use the default interval."
         )
-    return estimate_residual_effect(sample, select_strata(sample.given), alpha, lower_alpha)
+    if plan.route == "rows":
+        effect = _estimate_unconditional(sample.x, sample.y, alpha, lower_alpha, conservative)
+    elif plan.route == "fixed_regressor":
+        effect = estimate_regressor_effect(plan, alpha, lower_alpha)
+    elif conditioning:
+        effect = _estimate_max_over_strata(sample, conditioning, alpha, lower_alpha, conservative)
+    else:
+        effect = estimate_residual_effect(plan, alpha, lower_alpha)
+    return replace(effect, get_transformations=partial(_restore_orientation, plan, effect))
 
 
-def _supports_stratum_estimates(sample: Sample) -> bool:
-    """Return whether `given` has large strata, each of which has a design of its own."""
+def _restore_orientation(plan: AnalysisPlan, effect: Effect) -> tuple[FloatArray, FloatArray]:
+    """Return f and g for the user's x and y, with f increasing on the whole."""
+    f, g = effect.get_transformations()
+    f, g = (g, f) if plan.oriented.is_swapped else (f, g)
+    ranks = plan.sample.x.columns[0].levels.codes
+    return (-f, -g) if np.nansum(f * (ranks - ranks.mean())) < 0 else (f, g)
+
+
+def _select_large_strata(sample: Sample) -> Conditioning | None:
+    """Return the strata of `given`, if they are large and each has a design of its own."""
     design = sample.x.design
     if sample.given is None or design.times is not None:
-        return False
+        return None
     conditioning = REGRESSION_POLICY.build_conditioning(sample.given)
-    return conditioning.has_large_strata and (
+    is_usable = conditioning.has_large_strata and (
         design.clusters is None
         or all(
-            len(np.unique(design.clusters[rows])) >= MIN_PANEL_CLUSTERS
+            len(np.unique(design.clusters[rows])) >= MIN_RELIABLE_CLUSTERS
             for rows in conditioning.split_indices()
             if len(rows) >= MIN_STRATUM_ROWS
         )
     )
-
-
-def _expand_transformations(
-    effect: Effect, reduced: Sample, sample: Sample
-) -> tuple[FloatArray, FloatArray]:
-    times, reduced_times = sample.x.design.times, reduced.x.design.times
-    assert times is not None
-    if reduced_times is None:
-        return build_zero_effect(sample.n, high=1.0).get_transformations()
-    (f, g), rows = effect.get_transformations(), np.searchsorted(reduced_times, times, "right") - 1
-    return f[rows], g[rows]
+    return conditioning if is_usable else None
 
 
 def _estimate_unconditional(
     x: Variable, y: Variable, alpha: float, lower_alpha: float, conservative: bool
 ) -> Effect:
-    if x.is_constant or y.is_constant:
-        return build_zero_effect(len(x.columns[0].data), high=0.0)
     get_features = BandedFeatureMap().get_features
-    fit = cross_fit(get_features(x), get_features(y), x.design)
+    copies = find_copies(Sample(x, y))
+    fit = cross_fit(get_features(x), get_features(y), x.design, copies=copies)
     is_univariate = len(x.columns) == len(y.columns) == 1
     if is_univariate and fit.held_out > 3 * fit.standard_error:
-        fit = _refit_with_jumps(fit, x, y).correct_binning((_is_binned(x), _is_binned(y)))
+        fit = _refit_with_jumps(fit, x, y, copies).correct_binning((_is_binned(x), _is_binned(y)))
     if fit.in_sample > 0.5 and _is_deterministic(x, y):
         fit = replace(fit, held_out=1.0, in_sample=1.0, standard_error=fit.n**-0.5)
     effect = fit.build_effect(alpha, lower_alpha)
     if not conservative:
         a, b = x.columns[0], y.columns[0]
-        return refine_effect(effect, a, b, alpha, lower_alpha) if is_univariate else effect
+        return (
+            refine_effect(effect, a, b, alpha, lower_alpha, estimate_design_effect(Sample(x, y)))
+            if is_univariate
+            else effect
+        )
     low = compute_conservative_interval(x, y, lower_alpha)[0]
     high = compute_conservative_interval(x, y, alpha)[1]
     return replace(effect, low=min(low, effect.estimate), high=max(high, effect.estimate))
@@ -131,7 +113,7 @@ def _is_binned(variable: Variable) -> bool:
     return len(get_rank_cells(column).counts) < column.n_levels
 
 
-def _refit_with_jumps(fit: CrossFit, x: Variable, y: Variable) -> CrossFit:
+def _refit_with_jumps(fit: CrossFit, x: Variable, y: Variable, copies: Levels | None) -> CrossFit:
     """Return the fit with discontinuous transformations, if it is better on held-out rows."""
     margin = fit.standard_error * (1 - fit.held_out**2)  # for having searched all rows
     for _ in range(2):  # the jumps of each side are clearer once the other side has its own
@@ -143,7 +125,7 @@ def _refit_with_jumps(fit: CrossFit, x: Variable, y: Variable) -> CrossFit:
             build_piecewise_features(v.columns[0], j) if j else BandedFeatureMap().get_features(v)
             for v, j in zip((x, y), jumps, strict=True)
         )
-        if (candidate := cross_fit(a, b)).held_out <= fit.held_out + margin:
+        if (candidate := cross_fit(a, b, copies=copies)).held_out <= fit.held_out + margin:
             break
         margin = 0
         # The position of a jump is fitted on all rows, and has an error of its own.
@@ -175,36 +157,26 @@ def _estimate_max_over_strata(
     )
     has_many_strata = not conservative and len(parts) > MAX_UNSHRUNK_STRATA
     alphas = alpha, lower_alpha / (len(parts) + is_pooled + has_many_strata)
-    effects = [
-        _estimate_stratum(Sample(sample.x.take(rows), sample.y.take(rows)), *alphas, conservative)
-        for rows in parts
-    ]
+    plans = (plan_analysis(Sample(sample.x.take(rows), sample.y.take(rows))) for rows in parts)
+    effects = [_estimate_plan(plan, *alphas, conservative) for plan in plans]
     if has_many_strata:
         effects = [
             _shrink_effect(e, len(rows), len(parts)) for e, rows in zip(effects, parts, strict=True)
         ]
-    for rows in [small_strata] * is_pooled + [all_strata] * has_many_strata:
-        parts.append(np.concatenate(rows))
-        strata = conditioning.strata.take(parts[-1])
-        effects.append(
-            estimate_residual_effect(sample.take(parts[-1]), strata, *alphas)
-            if is_exchangeable
-            else estimate_design_effect(sample.take(parts[-1]), *alphas)
-        )
+    for strata, is_included in ((small_strata, is_pooled), (all_strata, has_many_strata)):
+        if is_included:
+            parts.append(np.concatenate(strata))
+            plan = plan_analysis(sample.take(parts[-1]), requires_strata=True)
+            effect = estimate_residual_effect(plan, *alphas)
+            effects.append(
+                replace(effect, get_transformations=partial(_restore_orientation, plan, effect))
+            )
     index = int(np.argmax([effect.estimate for effect in effects]))
     low = max(effect.low for effect in effects)
     scatter = partial(
         scatter_transformations, effects[index].get_transformations, parts[index], sample.n
     )
     return Effect(effects[index].estimate, low, max(effect.high for effect in effects), scatter)
-
-
-def _estimate_stratum(
-    sample: Sample, alpha: float, lower_alpha: float, conservative: bool
-) -> Effect:
-    if sample.x.design.is_exchangeable or sample.is_constant:
-        return _estimate_unconditional(sample.x, sample.y, alpha, lower_alpha, conservative)
-    return estimate_design_effect(sample, alpha, lower_alpha)
 
 
 def _shrink_effect(effect: Effect, n: int, stratum_count: int) -> Effect:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from depstat.backend import FloatArray, IntArray
-from depstat.data import Variable
+from depstat.conditioning.adjustment import Adjustment
 
 type Transformations = Callable[[], tuple[FloatArray, FloatArray]]
 """Returns f(x) and g(y) for each row, with NaN in the rows that the estimate does not use."""
@@ -22,8 +22,8 @@ class Effect:
     low: float
     high: float
     get_transformations: Transformations
-    adjusted: tuple[list[Variable], Transformations] | None = None
-    """If x and y were adjusted: their residuals, and f and g in the order of those."""
+    adjustment: Adjustment | None = None
+    """The residuals of which f and g are functions, if x and y were adjusted."""
 
 
 def build_zero_effect(n: int, *, high: float) -> Effect:

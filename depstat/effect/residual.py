@@ -1,4 +1,4 @@
-"""The conditional maximal correlation for a continuous `given` or for small strata."""
+"""The maximal correlation of residual features: for designs and for most kinds of `given`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,11 +7,9 @@ from functools import partial
 import numpy as np
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.components import build_components
-from depstat.conditioning.policy import MIN_STRATUM_ROWS
-from depstat.conditioning.residuals import build_residuals
-from depstat.data import Column, Sample
-from depstat.data.column import compute_canonical_order
+from depstat.conditioning.residuals import ResidualFeatures
+from depstat.conditioning.strata import MIN_STRATUM_ROWS
+from depstat.data.copies import find_copies
 from depstat.effect.crossfit import cross_fit
 from depstat.effect.interval import (
     CrossFit,
@@ -23,67 +21,63 @@ from depstat.effect.interval import (
 from depstat.features.bands import BandedFeatureMap
 from depstat.features.basis import Basis, Features, FeatureWeights
 from depstat.features.whitening import orthonormalize_columns
+from depstat.planning import AnalysisPlan
 
-MAX_ROWS = 200_000
-FEATURE_COUNT = 14
-GROUP_COUNT = 3
-MIN_CLUSTER_COUNT = 50
+MAX_ROWS = 200_000  # give a standard error of 0.002
+FEATURE_COUNT = 14  # the first five bands; residuals cannot resolve rougher relations
+GROUP_COUNT = 3  # of a modifier: enough for a change of sign in either direction
+MIN_MODIFIER_Z = 3.5  # a p-value of 0.02 for the largest of 40 modifiers
+MIN_FOLDED_STRATA = 50  # fewer strata are large, so that their residuals are nearly independent
 MIN_RESIDUAL_SD = 0.45  # a direction with less variation is mostly regression error
 
 
-def estimate_residual_effect(
-    sample: Sample, strata: Column | None, alpha: float, lower_alpha: float
-) -> Effect:
+def estimate_residual_effect(plan: AnalysisPlan, alpha: float, lower_alpha: float) -> Effect:
     """Correlate residual features: pooled, or as a root mean square over groups that differ."""
-    rows = _subsample_rows(
-        sample, strata if strata and strata.n_levels >= MIN_CLUSTER_COUNT else None
-    )
-    subsample = sample.take(rows) if len(rows) < sample.n else sample
-    if subsample.is_constant:
-        return build_zero_effect(sample.n, high=1.0)
+    sample, n = plan.sample, plan.sample.n
+    if sample.is_constant or (adjustment := plan.adjustments[0]).is_degenerate:
+        return build_zero_effect(n, high=1.0)
     # Rough features of rounded values are rough functions of `given`, which both sides can share.
-    is_rounded = all(len(v.levels.counts) < len(rows) / 10 for v in (subsample.x, subsample.y))
-    get_features = BandedFeatureMap(4 if is_rounded else FEATURE_COUNT).get_features
-    residuals = build_residuals(get_features, subsample, strata and strata.take(rows))
-    projection, everything = residuals.projection, slice(0, len(rows))
-    # The residuals of a small stratum are negatively correlated, so its rows share a fold.
-    is_clustered = len(projection.factor.counts) >= MIN_CLUSTER_COUNT
-    clusters = projection.factor.codes if is_clustered else np.arange(len(rows))
-    x, y = residuals.take(everything)
-    arrays = x, y, projection.leverages, clusters
-    fit = None if residuals.is_determined else _cross_fit_residuals(arrays, residuals.weights)
-    if fit is None:
-        return build_zero_effect(sample.n, high=1.0)
-    groups = _split_by_modifier(x[:, 0] * y[:, 0], residuals.take_modifiers(everything))
-    group_fits = (
-        _cross_fit_residuals([values[group] for values in arrays], residuals.weights)
-        for group in groups
-        if len(group) >= MIN_STRATUM_ROWS
+    is_rounded = all(len(v.levels.counts) < n / 10 for v in (sample.x, sample.y))
+    residuals = ResidualFeatures(
+        adjustment, BandedFeatureMap(4 if is_rounded else FEATURE_COUNT).get_features
     )
-    fit = _combine_heterogeneous_fits(fit, [f for f in group_fits if f])
-    scatter = partial(
-        scatter_transformations, fit.get_transformations, rows[residuals.order], sample.n
+    projection, blocks, rows = adjustment.projection, adjustment.blocks, np.arange(n)
+    if blocks is None:
+        # The residuals of a small stratum are negatively correlated, so its rows share a fold.
+        copies, strata = find_copies(plan.oriented.sample), projection.factor
+        blocks = rows
+        if copies is not None:  # each row takes the index of its first copy
+            codes = copies.codes[adjustment.order]
+            blocks = np.unique(codes, return_index=True)[1][codes]
+        blocks = strata.codes if len(strata.counts) >= MIN_FOLDED_STRATA else blocks
+    if n > MAX_ROWS and blocks.max() >= MIN_FOLDED_STRATA:
+        priorities = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks]
+        rows = np.flatnonzero(priorities <= np.partition(priorities, MAX_ROWS)[MAX_ROWS])
+    x, y = residuals.take(rows)
+    arrays = x, y, projection.leverages[rows], blocks[rows]
+    if (fit := _cross_fit_residuals(arrays, residuals.weights)) is None:
+        return build_zero_effect(n, high=1.0)
+    if sample.x.design.is_exchangeable:
+        groups = _split_by_modifier(x[:, 0] * y[:, 0], adjustment.take_modifiers(rows))
+        group_fits = (
+            _cross_fit_residuals([values[group] for values in arrays], residuals.weights)
+            for group in groups
+            if len(group) >= MIN_STRATUM_ROWS
+        )
+        fit = _combine_heterogeneous_fits(fit, [f for f in group_fits if f])
+    roots = projection.root_weights
+    get_values = partial(
+        _unweight, fit.get_transformations, roots if roots is None else roots[rows]
     )
+    scatter = partial(scatter_transformations, get_values, adjustment.order[rows], n)
     effect = fit.build_effect(alpha, lower_alpha)
-    low = max(0.0, effect.low - residuals.bias_bound / len(rows) ** 0.5)
-    adjusted = residuals.variables, fit.get_transformations
-    return replace(effect, low=low, get_transformations=scatter, adjusted=adjusted)
-
-
-def estimate_design_effect(sample: Sample, alpha: float, lower_alpha: float) -> Effect:
-    """Correlate residual features, with folds and a standard error that respect the design."""
-    components = build_components(BandedFeatureMap(FEATURE_COUNT).get_features, sample)
-    residuals, blocks, fit = components.features[0], components.blocks, None
-    if not residuals.is_determined:
-        blocks = np.arange(sample.n) if blocks is None else blocks
-        arrays = *residuals.take(slice(0, sample.n)), residuals.projection.leverages, blocks
-        fit = _cross_fit_residuals(arrays, residuals.weights)
-    if fit is None:
-        return build_zero_effect(sample.n, high=1.0)
-    get_values = partial(_unweight, fit.get_transformations, residuals.projection.root_weights)
-    scatter = partial(scatter_transformations, get_values, residuals.order, sample.n)
-    effect, adjusted = fit.build_effect(alpha, lower_alpha), (residuals.variables, get_values)
-    return replace(effect, get_transformations=scatter, adjusted=adjusted)
+    low = max(0.0, effect.low - adjustment.bias_bound / n**0.5)
+    return replace(
+        effect,
+        low=low,
+        get_transformations=scatter,
+        adjustment=plan.restore_orientation(adjustment),
+    )
 
 
 def _unweight(
@@ -98,7 +92,7 @@ def _split_by_modifier(products: FloatArray, modifiers: FloatArray) -> list[IntA
     centered = modifiers - modifiers.mean(axis=0)
     products = products - products.mean()
     z = abs(products @ centered) / np.sqrt(products**2 @ centered**2 + 1e-9)
-    if z.max() < 3.5:
+    if z.max() < MIN_MODIFIER_Z:
         return []
     modifier = modifiers[:, z.argmax()]
     edges = np.unique(np.quantile(modifier, np.arange(1, GROUP_COUNT) / GROUP_COUNT))
@@ -123,18 +117,6 @@ def _combine_heterogeneous_fits(pooled: CrossFit, fits: list[CrossFit]) -> Cross
         in_sample=float(np.sqrt(weights @ in_sample**2)),
         standard_error=1.2 * np.sqrt(weights**2 @ errors**2),
     )
-
-
-def _subsample_rows(sample: Sample, clusters: Column | None) -> IntArray:
-    """Select up to `MAX_ROWS` rows, in whole `clusters`, independently of the row order."""
-    assert sample.given is not None
-    if sample.n <= MAX_ROWS:
-        return np.arange(sample.n)
-    rows = compute_canonical_order(sample.given, sample.x, sample.y)
-    if clusters is not None:
-        priority = np.random.default_rng(0).permutation(clusters.n_levels)[clusters.levels.codes]
-        rows = rows[np.argsort(priority[rows], kind="stable")]
-    return rows[:MAX_ROWS]
 
 
 def _cross_fit_residuals(

@@ -16,7 +16,9 @@ OUTLIER_THRESHOLD = 10.0  # squared standard deviations, for a spectral line
 TRUNCATED_MEAN = 0.983  # of a chi-squared variable below that threshold
 
 
-def refine_effect(effect: Effect, x: Column, y: Column, alpha: float, lower_alpha: float) -> Effect:
+def refine_effect(
+    effect: Effect, x: Column, y: Column, alpha: float, lower_alpha: float, design_effect: float
+) -> Effect:
     """Return a larger effect if either column is a fine-scale function of the other, plus noise."""
     for a, b, is_swapped in ((x, y, False), (y, x, True)):
         if not has_fine_levels(a) or a.design.freq_weights is not None:
@@ -31,7 +33,11 @@ def refine_effect(effect: Effect, x: Column, y: Column, alpha: float, lower_alph
         error = noise * np.sqrt(2 / df + 4 * max(1 - noise, 0) / len(codes)) + 1e-3
         smooth_noise = 1 - effect.estimate**2
         excess = (smooth_noise - noise) / (smooth_noise * np.sqrt(2 / df) + 1e-3)
-        if excess < 0 or (excess < 3.5 and effect.low > 0) or compute_fine_pvalue(a, b) > 1e-3:
+        if (
+            excess < 0
+            or (excess < 3.5 and effect.low > 0)
+            or compute_fine_pvalue(a, b, design_effect) > 1e-3
+        ):
             continue
         upper_margin, lower_margin = -scipy.special.ndtri([alpha / 2, lower_alpha / 2]) * error
         squares = 1 - noise + np.array([0, -lower_margin, upper_margin])

@@ -41,7 +41,9 @@ class FitSummary(ModelSummary):
             lines[0] += f", max_dependence = {format_limit(model.max_dependence)}"
         if test_rows := getattr(model, "test_rows_", None):
             kind = "cross-fitted training" if test_rows["is_cross_fitted"] else "further"
-            lines.append(f"estimate: on {test_rows['count']} {kind} rows, which chose nothing")
+            lines.append(
+                f"estimate: on {test_rows['count']} {kind} rows, which the fit did not use"
+            )
             lines.append("upper_limit: of validation_estimate")
         if model.rounding_:
             count = len(model.rounding_.values)

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from depstat.backend import Seed
-from depstat.conditioning.simplification import MIN_CLUSTERS, MIN_SERIES_ROWS
+from depstat.conditioning.clusters import MIN_CLUSTERS
+from depstat.conditioning.series.model import MIN_SERIES_ROWS
 from depstat.data.design import Design
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.reading import Mask
@@ -21,10 +22,10 @@ from depstat.fairness.criteria import CRITERIA, Criterion
 from depstat.fairness.decisions import has_labels, mark_favorable_decisions, warn_if_inverted
 from depstat.fairness.findings import (
     Finding,
+    downgrade_verdicts,
     list_exclusions,
     list_findings,
     summarize_groups,
-    withhold_violations,
 )
 from depstat.fairness.groups import (
     FairnessHypothesis,
@@ -37,7 +38,7 @@ from depstat.fairness.inputs import AuditData, read_audit_data
 from depstat.fairness.limits import DEFAULT_MIN_GROUP_SIZE, FairnessLimits, format_limit
 from depstat.fairness.sampling import AuditDesign, count_clusters
 from depstat.fairness.subjects import (
-    Subject,
+    AuditedAttribute,
     iter_score_tables,
     iter_subjects,
     tabulate_dropped_rows,
@@ -45,7 +46,9 @@ from depstat.fairness.subjects import (
 )
 from depstat.inference import ResamplingBudget, run_test
 from depstat.measures import Adaptive
-from depstat.results.audit import Audit, AuditDetails, get_worst_verdict
+from depstat.planning import plan_analysis
+from depstat.results.audit import Audit, get_worst_verdict
+from depstat.results.audit_details import AuditDetails
 from depstat.validation import as_generator, check_choice, check_fraction
 
 RESAMPLING_BUDGET = ResamplingBudget(1999, max_exceedances=30, max_operations=3e9)
@@ -167,11 +170,11 @@ def fairness_audit(
     for case, estimates in zip(cases, results, strict=True):
         hypothesis = case.hypothesis
         key = {"attribute": case.subject.name, "criterion": hypothesis.criterion.name}
-        findings = list_findings(hypothesis, estimates) + _list_vanished_groups(case)
+        findings = list_findings(hypothesis, estimates) + _list_incomplete_groups(case)
         test = _test_hypothesis(hypothesis, data.design, generator)
         groups = [_describe_group(e, hypothesis) for e in estimates if e.group is not None]
         if data.design.is_too_persistent and test["pvalue"] > 1 - conf_level:
-            findings, groups = withhold_violations(findings, groups)
+            findings, groups = downgrade_verdicts(findings, groups)
         has_decisions = metric_threshold == threshold
         records.append(
             key
@@ -237,10 +240,10 @@ def measure_worst_dependence(
 
 
 @dataclass(frozen=True, eq=False)
-class _Case:
+class CompleteCaseHypothesis:
     """A hypothesis about `subject`, on the rows that have every value that it needs."""
 
-    subject: Subject
+    subject: AuditedAttribute
     hypothesis: FairnessHypothesis
     is_complete: Mask
 
@@ -303,8 +306,8 @@ def _check_gap_limits(max_gap: Any, row_metrics: Mapping[str, Any]) -> dict[str,
 
 
 def _build_case(
-    subject: Subject, criterion: Criterion, data: AuditData, limits: FairnessLimits
-) -> _Case:
+    subject: AuditedAttribute, criterion: Criterion, data: AuditData, limits: FairnessLimits
+) -> CompleteCaseHypothesis:
     target = data.target if criterion.requires_target else None
     variables = filter(None, [data.predictions, target, data.factors])
     is_complete = np.logical_and.reduce([subject.is_present, *(v.is_present for v in variables)])
@@ -322,16 +325,16 @@ def _build_case(
         factors=data.factors.select_rows(is_complete) if data.factors else None,
         group_sizes=subject.groups.counts,
     )
-    return _Case(subject, hypothesis, is_complete)
+    return CompleteCaseHypothesis(subject, hypothesis, is_complete)
 
 
-def _list_vanished_groups(case: _Case) -> list[Finding]:
+def _list_incomplete_groups(case: CompleteCaseHypothesis) -> list[Finding]:
     """Name the subgroups that lost most of their rows, whose remaining rows may be atypical."""
     is_dropped, labels = ~case.is_complete[case.subject.is_present], []
     for partition in case.subject.sensitive.partitions if is_dropped.any() else []:
         sizes, dropped = partition.counts, partition.sum_rows(is_dropped).astype(np.int64)
-        has_vanished = (2 * dropped > sizes) & (sizes >= case.hypothesis.limits.min_group_size)
-        for i in np.flatnonzero(has_vanished):
+        is_incomplete = (2 * dropped > sizes) & (sizes >= case.hypothesis.limits.min_group_size)
+        for i in np.flatnonzero(is_incomplete):
             labels.append(f"{partition.labels[i]!r} ({dropped[i]:,} of {sizes[i]:,} rows)")
     verdict = None if case.hypothesis.limit is None else "undecided"
     text = f"Most rows were dropped for missing values: {join_labels(labels)}."
@@ -345,8 +348,9 @@ def _test_hypothesis(
     if count_clusters(sample.x.design) < MIN_CLUSTERS:
         interval = {"conf_low": 0.0, "conf_high": 1.0}
         return {"estimate": nan, **interval, "statistic": statistic, "pvalue": pvalue}
+    plan = plan_analysis(sample)
     if not sample.is_constant and sample.n >= 3:
-        outcome = run_test(Adaptive(), sample, "auto", RESAMPLING_BUDGET, rng)
+        outcome = run_test(Adaptive(), plan, "auto", RESAMPLING_BUDGET, rng)
         statistic, pvalue = outcome.statistic, outcome.pvalue
         times = hypothesis.sensitive.column.design.times
         if (
@@ -355,16 +359,18 @@ def _test_hypothesis(
             and len(np.unique(times)) >= MIN_SERIES_ROWS
         ):
             # Blocks of random walks are not independent, so their innovations must be related too.
-            series = sample.with_design(Design(times=times))
+            series = plan_analysis(sample.with_design(Design(times=times)))
             pvalue = max(
                 pvalue, run_test(Adaptive(), series, "auto", RESAMPLING_BUDGET, rng).pvalue
             )
-    effect = estimate_effect(sample, hypothesis.limits.conf_level)
+    effect = estimate_effect(plan, hypothesis.limits.conf_level)
     interval = {"conf_low": effect.low, "conf_high": 1.0 if sample.y.is_constant else effect.high}
     return {"estimate": effect.estimate, **interval, "statistic": statistic, "pvalue": pvalue}
 
 
-def _compare_decision_rates(case: _Case, *, has_decisions: bool) -> dict[str, float]:
+def _compare_decision_rates(
+    case: CompleteCaseHypothesis, *, has_decisions: bool
+) -> dict[str, float]:
     subject, criterion = case.subject, case.hypothesis.criterion
     metric = subject.row_metrics.get(criterion.headline_metric or "") if has_decisions else None
     min_size = case.hypothesis.limits.min_group_size

@@ -87,7 +87,7 @@ class SubgroupDesign:
             own = self.partition.sum_rows(values)[:, None]
             other = np.where(references == OTHER_ROWS, values.sum() - own, own[references, 0])
             scales.append(np.array(np.broadcast_arrays(own, other)))
-        own, other = _divide(*scales)
+        own, other = _divide_or_zero(*scales)
         return own, other
 
     def rescale_counts(
@@ -118,7 +118,7 @@ class SubgroupDesign:
         return DesignEffects(*np.concatenate(chunks, axis=2)[:, :-1])
 
     def _estimate_chunk(self, values: FloatArray, reference: int | None) -> FloatArray:
-        values = _divide(values - values.mean(0), values.std(0))
+        values = _divide_or_zero(values - values.mean(0), values.std(0))
         terms = np.column_stack([np.ones(len(values)), self._row_weights, values, values**2])
         parts = self._sum_rows @ terms
         own_sums = self._sum_by_code @ _append_products(parts)
@@ -140,21 +140,25 @@ class SubgroupDesign:
                 p[:, 2 : 2 + values.shape[1]] - p[:, :1] * side.mean[self._codes]
                 for p, side in zip((parts, opposite), sides, strict=True)
             ]
-            scale = _divide(1.0, own.weight * other.weight)
+            scale = _divide_or_zero(1.0, own.weight * other.weight)
             covariance = self._sum_by_code @ np.multiply(*residuals) * scale
             covariance *= np.sqrt(own.correction * other.correction)
             shared_share = self._sum_by_code @ (parts[:, :1] * opposite[:, :1]) * scale
-        robust = _divide(
+        robust = _divide_or_zero(
             sum(side.robust_variance for side in sides) - 2 * covariance,
             sum(side.variance * side.row_share for side in sides),
         )
         row_share = sum(side.row_share for side in sides)
         cluster_share = sum(side.cluster_share for side in sides)
         correlation = _estimate_intraclass_correlation(own)
-        pooled = 1 + correlation * (_divide(cluster_share - 2 * shared_share, row_share) - 1)
+        pooled = 1 + correlation * (
+            _divide_or_zero(cluster_share - 2 * shared_share, row_share) - 1
+        )
         # Satterthwaite's degrees of freedom, which sides that share clusters would overstate.
-        df = _divide(cluster_share**2, sum(side.cluster_share**2 / side.df for side in sides))
-        maximum = _divide(cluster_share, row_share)
+        df = _divide_or_zero(
+            cluster_share**2, sum(side.cluster_share**2 / side.df for side in sides)
+        )
+        maximum = _divide_or_zero(cluster_share, row_share)
         fields = robust.clip(0), np.minimum(df, pooled_df), pooled, pooled_df, maximum
         return np.array(np.broadcast_arrays(*fields))
 
@@ -166,7 +170,7 @@ def build_sum_operator(codes: IntArray, size: int, weights: FloatArray | None = 
     return scipy.sparse.csc_array((entries, codes, indices), shape=(size, len(codes)))
 
 
-def _divide(numerator: Any, denominator: Any) -> FloatArray:
+def _divide_or_zero(numerator: Any, denominator: Any) -> FloatArray:
     """Divide, with a result of 0 where `denominator` is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
@@ -181,21 +185,21 @@ def _summarize_side(sums: FloatArray) -> _Side:
     """Summarize the sums of `_append_products` over the clusters."""
     weight = sums[:, :1]
     total, squares, total_squares, products = np.hsplit(sums[:, 2:-2], 4)
-    mean, cluster_share = _divide(total, weight), _divide(sums[:, -2:-1], weight**2)
-    variance = _divide(squares, weight) - mean**2
+    mean, cluster_share = _divide_or_zero(total, weight), _divide_or_zero(sums[:, -2:-1], weight**2)
+    variance = _divide_or_zero(squares, weight) - mean**2
     is_varying = variance > 1e-9
     # The expected sum of squared residuals, if the rows of a cluster are identical.
-    expected = cluster_share - 2 * _divide(sums[:, -1:], weight**3) + cluster_share**2
-    correction = _divide(cluster_share, expected * (expected > EPSILON))
+    expected = cluster_share - 2 * _divide_or_zero(sums[:, -1:], weight**3) + cluster_share**2
+    correction = _divide_or_zero(cluster_share, expected * (expected > EPSILON))
     residual_squares = total_squares - 2 * mean * products + mean**2 * sums[:, -2:-1]
     return _Side(
         weight,
         mean,
         variance * is_varying,
-        _divide(sums[:, 1:2], weight**2),
+        _divide_or_zero(sums[:, 1:2], weight**2),
         cluster_share,
         correction,
-        correction * _divide(residual_squares, weight**2) * is_varying,
+        correction * _divide_or_zero(residual_squares, weight**2) * is_varying,
     )
 
 
@@ -204,4 +208,4 @@ def _estimate_intraclass_correlation(side: _Side) -> FloatArray:
     weights = side.weight**2 * side.df / (1 + side.df) * (side.correction > 0)
     excess = (weights * (side.robust_variance - side.variance * side.row_share)).sum(0)
     max_excess = (weights * side.variance * (side.cluster_share - side.row_share)).sum(0)
-    return np.where(max_excess > EPSILON, _divide(excess, max_excess), 1).clip(0, 1)
+    return np.where(max_excess > EPSILON, _divide_or_zero(excess, max_excess), 1).clip(0, 1)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from depstat.conditioning.components import MIN_PANEL_CLUSTERS
+from depstat.conditioning.clusters import MIN_RELIABLE_CLUSTERS
 from depstat.fairness.groups import (
     FairnessHypothesis,
     GroupEstimate,
@@ -73,7 +73,7 @@ def list_findings(hypothesis: FairnessHypothesis, estimates: list[GroupEstimate]
         add_finding(None, "Over twice the overall estimate", outliers)
     undecided = [e for e in estimates if e.get_verdict(limit, min_ratio) == "undecided"]
     if suspects := [
-        e.ratio for e in undecided if e.is_suspect and e.ratio and e.ratio.violation > 1
+        e.ratio for e in undecided if e.is_possible_violation and e.ratio and e.ratio.violation > 1
     ]:
         text = join_labels([r.format_rates() for r in suspects], MAX_LISTED_RATIOS, "; ")
         findings.append(
@@ -88,8 +88,8 @@ def list_findings(hypothesis: FairnessHypothesis, estimates: list[GroupEstimate]
         if certified_count < hypothesis.sample.n / 2:
             text = "Most rows are in strata of `given` that are too small for a verdict."
             findings.append(Finding("undecided", text))
-    if (count := count_clusters(hypothesis.sample.x.design)) < MIN_PANEL_CLUSTERS:
-        text = f"{count} clusters are too few to certify, which requires {MIN_PANEL_CLUSTERS}."
+    if (count := count_clusters(hypothesis.sample.x.design)) < MIN_RELIABLE_CLUSTERS:
+        text = f"{count} clusters are too few to certify, which requires {MIN_RELIABLE_CLUSTERS}."
         findings.append(Finding(None if limit is None else "undecided", text))
     min_size, groups = hypothesis.limits.min_group_size, hypothesis.sensitive.partitions[0]
     sizes = zip(groups.labels, hypothesis.group_sizes, strict=True)
@@ -101,7 +101,7 @@ def list_findings(hypothesis: FairnessHypothesis, estimates: list[GroupEstimate]
     return findings
 
 
-def withhold_violations(
+def downgrade_verdicts(
     findings: list[Finding], groups: list[dict[str, Any]]
 ) -> tuple[list[Finding], list[dict[str, Any]]]:
     """Change "exceeds" to "undecided", for series whose persistence can explain the dependence."""

@@ -14,8 +14,8 @@ import numpy as np
 import scipy
 
 from depstat.backend import IntArray
-from depstat.conditioning.policy import MIN_STRATUM_ROWS
-from depstat.conditioning.simplification import MIN_CLUSTERS
+from depstat.conditioning.clusters import MIN_CLUSTERS
+from depstat.conditioning.strata import MIN_STRATUM_ROWS
 from depstat.data import Column, Sample, Variable
 from depstat.data.reading import Mask
 from depstat.effect import estimate_effect
@@ -29,6 +29,7 @@ from depstat.fairness.matching import count_matched_outcomes, subtract_bin_means
 from depstat.fairness.sampling import count_clusters, remove_times
 from depstat.fairness.strata import ScoreCells, Stratum, iter_strata
 from depstat.fairness.subgroups import Partition, PartitionKind, SensitiveVariable
+from depstat.planning import plan_analysis
 
 # The limit, in standard errors, at which independent data are usually certified.
 CERTIFIABLE_STANDARD_ERRORS = 4
@@ -78,7 +79,9 @@ class GroupEstimate:
     significance: float = np.inf  # above 1 if independence is rejected after adjustment
     ratio: RateRatio | None = None
     position: tuple[int, int] | None = None  # the index of the partition, and the code in it
-    is_suspect: bool = False  # whether an estimate is both beyond a limit and significant
+    is_possible_violation: bool = (
+        False  # whether an estimate is both beyond a limit and significant
+    )
     design_effect: float = 1.0  # the number of rows that are worth one independent row
 
     @property
@@ -108,7 +111,7 @@ class GroupEstimate:
             return "exceeds"
         if limit is None:
             return None
-        if self.is_suspect:
+        if self.is_possible_violation:
             return "undecided"
         if self.upper_limit <= limit:
             return "within"
@@ -285,7 +288,7 @@ def _estimate_bounds(
         z = scipy.special.ndtri(0.025) * quantiles[0] / quantiles[1]
         alpha = max(float(scipy.special.ndtr(z)), 1e-100)
     share = max(1, round((1 - conf_level) / alpha))
-    effect = estimate_effect(sample, 2 * conf_level - 1, n_lower_limits=share)
+    effect = estimate_effect(plan_analysis(sample), 2 * conf_level - 1, n_lower_limits=share)
     return effect.estimate, effect.low, effect.high
 
 
@@ -348,7 +351,8 @@ def _estimate_subgroups(
                 significance=float(significance),
                 ratio=ratio and ratio._replace(violation=violation),
                 position=(index, code),
-                is_suspect=size >= limits.min_group_size and (is_dependent or violation > 1),
+                is_possible_violation=size >= limits.min_group_size
+                and (is_dependent or violation > 1),
                 design_effect=float(design_effect),
             )
         )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.policy import GROUP_POLICY
+from depstat.conditioning.strata import GROUP_POLICY
 from depstat.data import Column
 from depstat.data.reading import Mask
 

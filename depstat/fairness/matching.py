@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.policy import MIN_STRATUM_ROWS, Conditioning, select_strata
-from depstat.conditioning.residuals import GivenModel
+from depstat.conditioning.regression.model import GivenModel
+from depstat.conditioning.strata import MIN_STRATUM_ROWS, Conditioning, select_strata
 from depstat.data import Column, Sample
 from depstat.data.reading import Mask
 from depstat.fairness.design_effects import SubgroupDesign, build_sum_operator

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.components import MIN_PANEL_CLUSTERS
+from depstat.conditioning.clusters import MIN_CLUSTERS, MIN_RELIABLE_CLUSTERS
 from depstat.conditioning.projection import Projection
-from depstat.conditioning.serial import (
+from depstat.conditioning.series.autoregression import (
+    MIN_SERIAL_EVIDENCE,
     compute_persistence,
+    compute_serial_evidence,
     fit_autoregression,
-    has_serial_dependence,
 )
-from depstat.conditioning.simplification import MIN_CLUSTERS, MIN_SERIES_ROWS
-from depstat.conditioning.trends import build_break_terms
+from depstat.conditioning.series.deterministic_terms import build_break_terms
+from depstat.conditioning.series.model import MIN_SERIES_ROWS
 from depstat.data import Column, Variable
 from depstat.data.column import MAX_ROWS, find_levels
 from depstat.data.containers import NamedColumns
@@ -102,7 +103,7 @@ def resolve_design(
         clusters = find_levels(clusters).codes
         count = len(find_levels(clusters[has_design]).counts)
         is_attribute = bool(source) and any(_matches_clusters(*a, clusters) for a in attributes)
-        if times is None or (count >= MIN_PANEL_CLUSTERS and not is_attribute):
+        if times is None or (count >= MIN_RELIABLE_CLUSTERS and not is_attribute):
             if count < MIN_CLUSTERS:
                 raise ValueError(
                     f"`cluster` has {count} clusters, which are too few: an audit requires "
@@ -121,7 +122,7 @@ def resolve_design(
 
 
 def _divide_into_blocks(
-    stamps: IntArray,
+    time_levels: IntArray,
     source: str,
     has_design: Mask,
     outputs: list[PresentColumn],
@@ -130,32 +131,36 @@ def _divide_into_blocks(
     """Return the design of a series. `source` is empty unless an index gave the times."""
     text, independent = f"time series{source}", INDEPENDENT_ROWS
     # With few times a trend resembles noise, and a mere index must not hide its disparity.
-    min_time_count = MIN_SERIES_ROWS if source else MIN_PANEL_CLUSTERS
-    if (count := len(find_levels(stamps[has_design]).counts)) < min_time_count:
+    min_time_count = MIN_SERIES_ROWS if source else MIN_RELIABLE_CLUSTERS
+    if (count := len(find_levels(time_levels[has_design]).counts)) < min_time_count:
         if not source:
             warn_caller(
                 f"`time` has {count} distinct values, and serial dependence requires "
-                f"{MIN_PANEL_CLUSTERS}. The audit treats the rows as independent, so it describes "
-                "these times only. Pass finer times, or `time=False`."
+                f"{MIN_RELIABLE_CLUSTERS}. The audit treats the rows as independent, so it "
+                "describes these times only. Pass finer times, or `time=False`."
             )
         return AuditDesign(independent, independent, f"{text}, ignored: only {count} times")
     # A trend in the outputs is not noise. A trend in an attribute exposes their persistent noise.
     rate_length, attribute_length = (
         max(
-            _select_block_length(c, mask & has_design, stamps, removes_trend) for c, mask in columns
+            _select_block_length(c, mask & has_design, time_levels, removes_trend)
+            for c, mask in columns
         )
         for columns, removes_trend in ((outputs[-MAX_CHECKED_COLUMNS:], True), (attributes, False))
     )
     if not rate_length:
         return AuditDesign(independent, independent, f"{text}, without serial dependence")
     length = min(rate_length, attribute_length)
-    blocks, rate_blocks = (_assign_blocks(stamps, value) for value in (length, rate_length))
+    blocks, rate_blocks = (_assign_blocks(time_levels, value) for value in (length, rate_length))
     text = f"{text}, in {blocks.max() + 1} blocks, not detrended"
     if is_too_persistent := count < MIN_FULL_BLOCK_COUNT * length:
         text += ", and so persistent that the intervals may be too narrow"
     text += " (`time=False` ignores the index)" * bool(source)
     return AuditDesign(
-        Design(clusters=blocks, times=stamps), Design(clusters=rate_blocks), text, is_too_persistent
+        Design(clusters=blocks, times=time_levels),
+        Design(clusters=rate_blocks),
+        text,
+        is_too_persistent,
     )
 
 
@@ -163,12 +168,12 @@ def remove_times(design: Design) -> Design:
     """Drop the times of a subset of the rows, after dividing them again if few blocks remain."""
     if design.times is None:
         return design
-    if count_clusters(design) >= MIN_PANEL_CLUSTERS:
+    if count_clusters(design) >= MIN_RELIABLE_CLUSTERS:
         return replace(design, times=None)
-    stamps = find_levels(design.times)
-    if len(stamps.counts) < MIN_PANEL_CLUSTERS:
+    time_levels = find_levels(design.times)
+    if len(time_levels.counts) < MIN_RELIABLE_CLUSTERS:
         return replace(design, clusters=None, times=None)
-    return replace(design, clusters=_assign_blocks(stamps.codes, np.inf), times=None)
+    return replace(design, clusters=_assign_blocks(time_levels.codes, np.inf), times=None)
 
 
 def _matches_clusters(attribute: Column, is_present: Mask, clusters: IntArray) -> bool:
@@ -179,12 +184,12 @@ def _matches_clusters(attribute: Column, is_present: Mask, clusters: IntArray) -
 
 def _select_block_length(column: Column, mask: Mask, times: IntArray, removes_trend: bool) -> float:
     """Return the number of times in a block, or 0 if `column` does not depend on time."""
-    column, stamps = column.take(mask), find_levels(times[mask])
-    if column.n_levels < 2 or not has_serial_dependence(column, stamps):
+    column, time_levels = column.take(mask), find_levels(times[mask])
+    if column.n_levels < 2 or compute_serial_evidence(column, time_levels) <= MIN_SERIAL_EVIDENCE:
         return 0.0
     codes, features = get_response_features(column)
-    sums = np.bincount(stamps.codes, features.values[0][codes])
-    series, count = sums / np.sqrt(stamps.counts), len(sums)
+    sums = np.bincount(time_levels.codes, features.values[0][codes])
+    series, count = sums / np.sqrt(time_levels.counts), len(sums)
     model = Projection.for_intercept(count)
     if removes_trend:
         model = model.add_terms(np.vander(np.linspace(-1, 1, count), 3))
@@ -195,8 +200,8 @@ def _select_block_length(column: Column, mask: Mask, times: IntArray, removes_tr
     return max(BLOCK_LENGTH_FACTOR * (compute_persistence(residuals) - BASE_PERSISTENCE), 1.0)
 
 
-def _assign_blocks(stamps: IntArray, length: float) -> IntArray:
-    """Return the block of each row, from the ranks `stamps` of the distinct times."""
-    time_count = int(stamps.max()) + 1
+def _assign_blocks(time_levels: IntArray, length: float) -> IntArray:
+    """Return the block of each row, from the ranks `time_levels` of the distinct times."""
+    time_count = int(time_levels.max()) + 1
     count = time_count / max(length, 1)
-    return stamps * int(np.clip(count, MIN_PANEL_CLUSTERS, MAX_BLOCK_COUNT)) // time_count
+    return time_levels * int(np.clip(count, MIN_RELIABLE_CLUSTERS, MAX_BLOCK_COUNT)) // time_count

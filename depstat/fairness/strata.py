@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.policy import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
+from depstat.conditioning.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
 from depstat.data import Column, Sample
 from depstat.data.column import compute_canonical_order
 from depstat.data.reading import Mask

@@ -19,11 +19,11 @@ from depstat.fairness.subgroups import (
     build_sensitive_variable,
     select_attribute_sets,
 )
-from depstat.results.audit import ScoreTables
+from depstat.results.audit_details import ScoreTables
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class AuditedAttribute:
     """An attribute or intersection, on the rows where it `is_present`."""
 
     sensitive: SensitiveVariable
@@ -45,7 +45,7 @@ class Subject:
 
 def iter_subjects(
     data: AuditData, limits: FairnessLimits, row_metrics: dict[str, metrics.RowMetric]
-) -> Iterator[Subject]:
+) -> Iterator[AuditedAttribute]:
     for subset in select_attribute_sets(len(data.attributes), limits.intersections):
         attributes = [data.attributes[index] for index in subset]
         is_present = np.logical_and.reduce([attribute.is_present for attribute in attributes])
@@ -54,11 +54,13 @@ def iter_subjects(
         columns = [attribute.select_rows(is_present).columns[0] for attribute in attributes]
         sensitive = build_sensitive_variable(columns, limits.min_group_size)
         rows = slice(None) if is_present.all() else is_present
-        yield Subject(sensitive, is_present, {k: m.take(rows) for k, m in row_metrics.items()})
+        yield AuditedAttribute(
+            sensitive, is_present, {k: m.take(rows) for k, m in row_metrics.items()}
+        )
 
 
 def tabulate_group_metrics(
-    subjects: list[Subject], data: AuditData, limits: FairnessLimits
+    subjects: list[AuditedAttribute], data: AuditData, limits: FairnessLimits
 ) -> pd.DataFrame:
     options = limits.min_group_size, limits.conf_level
     frames = [
@@ -70,7 +72,7 @@ def tabulate_group_metrics(
     return _stack_subjects(subjects, frames)
 
 
-def tabulate_dropped_rows(subjects: list[Subject], data: AuditData) -> pd.DataFrame:
+def tabulate_dropped_rows(subjects: list[AuditedAttribute], data: AuditData) -> pd.DataFrame:
     frames = []
     for subject in subjects:
         groups, is_absent = subject.groups, ~subject.is_present
@@ -84,7 +86,7 @@ def tabulate_dropped_rows(subjects: list[Subject], data: AuditData) -> pd.DataFr
     return _stack_subjects(subjects, frames)
 
 
-def iter_score_tables(subjects: list[Subject], data: AuditData) -> Iterator[ScoreTables]:
+def iter_score_tables(subjects: list[AuditedAttribute], data: AuditData) -> Iterator[ScoreTables]:
     column, *other_columns = data.predictions.present.columns
     if other_columns or column.kind != "number" or column.n_levels <= 2:
         return
@@ -99,6 +101,6 @@ def iter_score_tables(subjects: list[Subject], data: AuditData) -> Iterator[Scor
             yield ScoreTables(subject.name, groups.labels, groups.counts, *tables)
 
 
-def _stack_subjects(subjects: list[Subject], frames: list[pd.DataFrame]) -> pd.DataFrame:
+def _stack_subjects(subjects: list[AuditedAttribute], frames: list[pd.DataFrame]) -> pd.DataFrame:
     stacked = pd.concat(frames, keys=[subject.name for subject in subjects], names=["attribute"])
     return stacked.reset_index("attribute").reset_index(drop=True)

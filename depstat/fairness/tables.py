@@ -196,8 +196,11 @@ def select_lowest_ratios(
     significance = differences.estimate / (differences.estimate - differences.low + 1e-12)
     shortfall = (1 - np.nan_to_num(ratios.estimate, nan=1, posinf=1)) / (1 - min_ratio)
     violations = np.minimum(shortfall, significance)
-    is_suspect = (violations.max(1) > 1) & (ratios.high.min(1) >= min_ratio)
-    best = np.arange(len(sizes)), np.where(is_suspect, violations.argmax(1), ratios.high.argmin(1))
+    is_possible_violation = (violations.max(1) > 1) & (ratios.high.min(1) >= min_ratio)
+    best = (
+        np.arange(len(sizes)),
+        np.where(is_possible_violation, violations.argmax(1), ratios.high.argmin(1)),
+    )
     exact_own = rates.estimate_rates(successes[best], sizes[best], alpha)
     exact_other = rates.estimate_rates(other_successes[best], other_sizes[best], alpha)
     return TableRatios(

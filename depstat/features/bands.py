@@ -5,11 +5,11 @@ from typing import override
 
 import numpy as np
 
-from depstat.backend import IntArray
+from depstat.backend import FloatArray, IntArray
 from depstat.data import Variable
 from depstat.features.basis import Basis, FeatureWeights
 from depstat.features.feature_map import FeatureMap
-from depstat.features.joint import JointFeatureMap
+from depstat.features.joint import MAX_PRODUCT_COLUMNS, JointFeatureMap
 from depstat.features.ranks import compute_normal_scores, compute_orthonormal_cosines
 from depstat.features.whitening import orthonormalize_columns
 
@@ -44,10 +44,21 @@ class BandedFeatureMap(FeatureMap):
             elif len(block) > 1:
                 bands[block] = 1 + j
         bands[joint.products], bands[joint.kernel] = PRODUCT_BAND, KERNEL_BAND
+        factors = _find_common_factors(joint.coordinates[:, bands == 0], variable.n)
+        # The factors come first, in bands that double in size.
+        bands = np.r_[np.log2(np.arange(factors.shape[1]) + 1).astype(np.intp) - 64, bands]
         order = np.argsort(bands, kind="stable")
-        rotation, kept = orthonormalize_columns(joint.coordinates[:, order])
+        rotation, kept = orthonormalize_columns(np.hstack([factors, joint.coordinates])[:, order])
         weights = build_band_weights(bands[order][kept])
         return Basis(variable.levels.counts, joint.evaluate @ rotation, weights)
+
+
+def _find_common_factors(trends: FloatArray, n: int) -> FloatArray:
+    """Return the principal components of many columns that exceed the Marchenko-Pastur edge."""
+    if trends.shape[1] <= MAX_PRODUCT_COLUMNS:
+        return trends[:, :0]
+    components, scales, _ = np.linalg.svd(trends, full_matrices=False)
+    return components[:, scales > 1 + np.sqrt(trends.shape[1] / n)]
 
 
 def build_band_weights(bands: IntArray) -> FeatureWeights:

@@ -12,6 +12,7 @@ import numpy as np
 
 from depstat.backend import NUMPY, Array, Backend, FloatArray, IntArray, iter_chunks, take_rows
 from depstat.data import Column
+from depstat.validation import UntestableError
 
 MAX_CATEGORIES = 3000
 MAX_STORED_ELEMENTS = 10**7
@@ -200,9 +201,9 @@ class Features(NamedTuple):
 
 
 def get_category_counts(column: Column) -> IntArray:
-    """Return the level counts of `column`, or raise ValueError beyond `MAX_CATEGORIES`."""
+    """Return the level counts of `column`, or raise UntestableError beyond `MAX_CATEGORIES`."""
     if column.n_levels > MAX_CATEGORIES:
-        raise ValueError(
+        raise UntestableError(
             f"`{column.name}` has {column.n_levels:,} categories; the limit is "
             f"{MAX_CATEGORIES:,}. Merge the rare ones, or drop the column if it is an identifier."
         )

@@ -9,6 +9,7 @@ from depstat.data import Column, Variable
 from depstat.features.basis import AffineFeatures, Features
 from depstat.features.landmarks import LandmarkKernel
 from depstat.features.whitening import fit_pca
+from depstat.validation import UntestableError
 
 MAX_FEATURES = 4000
 MAX_PRODUCT_COLUMNS = 24
@@ -27,7 +28,7 @@ class MarginalFeatures:
         self.size = int(ends[-1])
         self.blocks = np.split(np.arange(self.size), ends[:-1])
         if self.size > MAX_FEATURES:
-            raise ValueError(
+            raise UntestableError(
                 f"`{variable.name}` requires {self.size:,} features, one for each category and a "
                 f"few for each numeric column; the limit is {MAX_FEATURES:,}. Merge rare "
                 "categories, or test the columns separately with `pairwise_test`."
@@ -88,6 +89,10 @@ def _get_kernel_features(variable: Variable) -> FloatArray:
     if LandmarkKernel not in variable.cache:
         d, cells = len(variable.columns), np.arange(len(variable.levels.counts))
         kernel = LandmarkKernel(variable, 64 if d <= 4 else 24, np.sqrt(d) / 3)
-        parts = [kernel(cells[chunk]).astype(np.float32) for chunk in iter_chunks(len(cells), 64)]
+        # In many dimensions a landmark is near itself alone, so its feature would mark one row.
+        limits = kernel.compute_nearest_values()
+        parts = [
+            kernel(cells[chunk], limits).astype(np.float32) for chunk in iter_chunks(len(cells), 64)
+        ]
         variable.cache[LandmarkKernel] = np.concatenate(parts)
     return variable.cache[LandmarkKernel]

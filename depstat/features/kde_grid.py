@@ -9,6 +9,7 @@ from depstat.backend import Array, FloatArray, IntArray, get_namespace, iter_chu
 from depstat.data import Variable
 from depstat.features.basis import Features, get_category_counts
 from depstat.features.whitening import fit_pca
+from depstat.validation import UntestableError
 
 DAMPING = 1e-10
 
@@ -60,7 +61,7 @@ class GridAxis:
 
     def __init__(self, variable: Variable, bandwidth: float) -> None:
         if len(variable.columns) > 1:
-            raise ValueError(
+            raise UntestableError(
                 f'`{variable.name}` has several columns, and `margins="standard"` accepts one. '
                 'Use `margins="rank"`.'
             )

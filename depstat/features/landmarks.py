@@ -14,6 +14,8 @@ from depstat.data import Variable
 from depstat.features.ranks import compute_midranks
 from depstat.features.whitening import compute_whitening_matrix
 
+MAX_NEAREST_ROWS = 5000
+
 
 @dataclass(frozen=True)
 class Points:
@@ -91,5 +93,13 @@ class LandmarkKernel:
         squared *= -0.5 / self._bandwidth**2
         return np.exp(squared, out=squared)
 
-    def __call__(self, cells: IntArray) -> FloatArray:
-        return self.evaluate_kernel(cells) @ self._whitening
+    def compute_nearest_values(self) -> FloatArray:
+        """Return each landmark's largest value on another row, among `MAX_NEAREST_ROWS` of them."""
+        cells = np.union1d(self._landmarks, self._points.select_landmarks(MAX_NEAREST_ROWS))
+        return np.partition(self.evaluate_kernel(cells), -2, axis=0)[-2]
+
+    def __call__(self, cells: IntArray, limits: FloatArray | None = None) -> FloatArray:
+        values = self.evaluate_kernel(cells)
+        return (
+            values if limits is None else np.minimum(values, limits, out=values)
+        ) @ self._whitening

@@ -15,9 +15,9 @@ from depstat.measures.reductions import (
     SumOfSquares,
 )
 
-MAX_DRAWS = 20_000
-SIMULATION_OPERATIONS = 2e9
-MAX_OPERATIONS_PER_DRAW = 4e6
+MAX_DRAWS = 20_000  # give a relative error of about 3% at any tail probability
+SIMULATION_OPERATIONS = 2e9  # about 0.1 s for a table
+MAX_OPERATIONS_PER_DRAW = 4e6  # about a second for the 4,000 draws of the smallest table
 DECISIVE_LOG_FACTOR = 37  # its p-value is below 2.2e-16 by Markov's inequality
 
 

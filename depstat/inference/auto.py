@@ -16,16 +16,19 @@ from depstat.inference.samplers import IndexSampler, NullSampler
 from depstat.inference.shared_null import SharedSampler
 from depstat.inference.tail import compute_corrected_pvalue
 from depstat.measures.moment_statistic import MomentStatistic
-from depstat.measures.protocols import PairStatistic, SupportsLimit, SupportsMoments
+from depstat.measures.pair_statistic import PairStatistic, SupportsLimit
+from depstat.measures.protocols import SupportsMoments
+from depstat.measures.reductions import BayesMixture
 from depstat.resampling.permutation import Permutation
 from depstat.validation import warn_caller
 
-MIN_ASYMPTOTIC_ROWS = 50
-MIN_LIMIT_ROWS = 500
+MIN_ASYMPTOTIC_ROWS = 50  # fewer get a warning under `null="asymptotic"`
+MIN_ACCURATE_ROWS = 200  # below this, permutations take a few milliseconds
+MIN_LIMIT_ROWS = 500  # for the limits of xi and Hoeffding's D, which have no tail correction
 MAX_CORRECTED_PVALUE = 0.2  # larger asymptotic p-values get no tail correction
-MAX_UNPOOLED_LEVELS = 24
-MAX_RARE_COUNT = 9
-MAX_COARSE_CELLS = 16
+MAX_UNPOOLED_LEVELS = 24  # as many as a number has cosines
+MAX_RARE_COUNT = 9  # below the expected count of 10 that the normal limit needs
+MAX_COARSE_CELLS = 16  # a smaller table's statistic takes few distinct values
 
 
 def run_asymptotic_test(
@@ -55,7 +58,9 @@ def run_auto_test(
     moments = _bind_moments(measure, sample, statistic)
     reduction = moments.reduction
     is_affordable = asymptotic.is_affordable(reduction)
-    get_corrected = cache(lambda: compute_corrected_pvalue(moments) if is_affordable else 1.0)
+    # A large Bayes factor bounds its p-value without the simulated distribution.
+    has_tail = is_affordable or isinstance(reduction, BayesMixture)
+    get_corrected = cache(lambda: compute_corrected_pvalue(moments) if has_tail else 1.0)
     # The distribution for several columns is simulated per sample, which is slower than permuting.
     is_fast = len(sample.x.columns + sample.y.columns) == 2 or asymptotic.is_analytic(reduction)
     has_limit = is_affordable and statistic.has_moment_limit
@@ -125,7 +130,9 @@ def is_asymptotic_accurate(n: int, x: Basis, y: Basis) -> bool:
     # The statistic of a small table is coarsely discrete, so it converges slowly, and resampling
     # it is cheap.
     penalty = 100 if x.cell_count * y.cell_count <= MAX_COARSE_CELLS else 1
-    return n >= 200 and has_large_expected_counts(n, penalty * x.sparsity * y.sparsity)
+    return n >= MIN_ACCURATE_ROWS and has_large_expected_counts(
+        n, penalty * x.sparsity * y.sparsity
+    )
 
 
 def has_large_expected_counts(n: int, sparsity: Array) -> Array:

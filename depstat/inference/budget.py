@@ -1,12 +1,20 @@
 """Limits on the work for one p-value."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
-from depstat.backend import Array
+from depstat.backend import Array, FloatArray
 
-if TYPE_CHECKING:
-    from depstat.inference.shared_null import SharedNulls
+
+class SharedNulls:
+    """A cache of draws. They depend on `seed` alone, so every worker gets the same ones."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.draws: dict[tuple[Any, int, int], FloatArray] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedNulls, (self.seed,)
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,9 @@ class ResamplingBudget:
     """An asymptotic p-value is not refined if the tail correction scales it by less than this."""
     n_jobs: int | None = None
     progress: bool = False
-    shared_nulls: "SharedNulls | None" = None
+    orients_rows: bool = True
+    """False lets a plain test skip the canonical orientation, which acts like another seed."""
+    shared_nulls: SharedNulls | None = None
     """Lets the pairs of columns without ties share their permutations."""
 
     def accepts_approximation(self, uncorrected: Array, corrected: Array) -> Array:

@@ -1,31 +1,88 @@
-"""Conditional tests: resampling within strata, and the wild bootstrap of residual products."""
+"""Tests of residual features: resampling within strata, and the wild bootstrap of products."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from depstat.backend import Backend, FloatArray
-from depstat.conditioning.moments import ResidualMoments, ResidualStatistic
-from depstat.conditioning.narrow_strata import select_narrow_strata
-from depstat.conditioning.policy import select_strata
-from depstat.conditioning.residuals import StratumResiduals, build_residuals, sort_rows_by_stratum
-from depstat.data import Column, Sample, Variable
+from depstat.conditioning.clusters import MIN_RELIABLE_CLUSTERS
+from depstat.conditioning.moments import ResidualMoments, ResidualStatistic, count_blocks
+from depstat.conditioning.residuals import ResidualFeatures
+from depstat.conditioning.stratum_model import sort_rows_by_stratum
+from depstat.data import Column, Sample
+from depstat.data.column import Levels
 from depstat.inference import asymptotic
+from depstat.inference.auto import MIN_ACCURATE_ROWS
 from depstat.inference.budget import ResamplingBudget
 from depstat.inference.monte_carlo import run_fixed_test, run_sequential_test
-from depstat.inference.outcome import Outcome, build_trivial_outcome
+from depstat.inference.outcome import Outcome
 from depstat.inference.samplers import IndexSampler, MultiplierSampler
-from depstat.measures.protocols import Measure, PairStatistic, SupportsMoments
+from depstat.measures.pair_statistic import PairStatistic
+from depstat.measures.protocols import Measure, SupportsMoments
+from depstat.planning import AnalysisPlan
 from depstat.resampling.bootstrap import StratifiedBootstrap
 from depstat.resampling.multipliers import GaussianMultipliers, SignFlip
 from depstat.resampling.permutation import StratifiedPermutation
-from depstat.validation import warn_caller
+from depstat.validation import UntestableError, warn_caller
 
 STRATIFIED_SCHEMES = {"permutation": StratifiedPermutation, "bootstrap": StratifiedBootstrap}
+TAIL_RANK = 10  # the null statistic whose tail probability is known to within a third
 
 
-def run_conditional_test(
+def run_residual_test(
+    measure: SupportsMoments,
+    plan: AnalysisPlan,
+    null: str,
+    budget: ResamplingBudget,
+    rng: np.random.Generator,
+    backend: Backend,
+) -> Outcome:
+    """Test the largest statistic of the plan's adjustments."""
+    get_features, has_strata = measure.select_for_residuals().get_features, plan.route == "strata"
+    features = [
+        ResidualFeatures(adjustment, get_features)
+        for adjustment in plan.adjustments
+        if adjustment.is_tested
+    ]
+    options: dict[str, Any] = {
+        "is_studentized": not has_strata,
+        "max_blocks": min(map(count_blocks, features)),
+    }
+    options["design_effect"] = plan.design_effect
+    components = [
+        ResidualMoments(f, measure.get_reduction(*f.weights), backend, **options) for f in features
+    ]
+    moments = max(components, key=lambda component: component.observed)
+    approximate_tail = partial(_extrapolate_tail, moments)
+    if has_strata and (
+        null in STRATIFIED_SCHEMES or (null == "auto" and moments.prefers_permutation)
+    ):
+        statistic, strata = ResidualStatistic(moments), features[0].projection.factor
+        return _resample_strata(statistic, strata, null, budget, rng, approximate_tail)
+    if features[0].adjustment.blocks is not None and moments.block_count < MIN_RELIABLE_CLUSTERS:
+        warn_caller(
+            f"{moments.block_count} clusters are too few for a reliable test, which requires "
+            f"{MIN_RELIABLE_CLUSTERS}. To test within these clusters, use them as `given`."
+        )
+    if null == "asymptotic":
+        if moments.n < MIN_ACCURATE_ROWS:
+            warn_caller(
+                f'{moments.n} rows are too few for an asymptotic p-value. Use `null="auto"`.'
+            )
+        sampler = MultiplierSampler(components, GaussianMultipliers())
+        budget = replace(budget, max_exceedances=1000)
+        outcome = run_sequential_test(sampler, null, budget, rng, approximate_tail)
+        return replace(outcome, procedure="simulated_asymptotic", qualifier=None)
+    sampler = MultiplierSampler(components, SignFlip())
+    if null == "auto":
+        return run_sequential_test(sampler, "sign_flip", budget, rng, approximate_tail)
+    return run_fixed_test(sampler, null, budget, rng)
+
+
+def run_stratified_test(
     measure: Measure,
     sample: Sample,
     null: str,
@@ -33,79 +90,47 @@ def run_conditional_test(
     rng: np.random.Generator,
     backend: Backend,
 ) -> Outcome:
+    """Resample a measure without features within the distinct rows of `given`."""
     assert sample.given is not None
-    needs_strata = null in STRATIFIED_SCHEMES or not isinstance(measure, SupportsMoments)
-    strata = select_strata(sample.given, is_required=needs_strata)
-    _check_strata(sample.given, strata, needs_strata)
-    statistic: PairStatistic
-    if isinstance(measure, SupportsMoments):
-        feature_map = measure if strata else measure.select_for_residuals()
-        residuals = build_residuals(
-            feature_map.get_features, sample, strata or select_narrow_strata(sample)
+    if null not in ("auto", *STRATIFIED_SCHEMES):
+        raise ValueError(
+            f'`null="{null}"` needs a built-in `method` with features, which `{measure.name}` is '
+            'not. Use `null="permutation"` or `null="bootstrap"`.'
         )
-        if residuals.is_determined:
-            return build_trivial_outcome("determined")
-        moments = ResidualMoments(
-            residuals,
-            measure.get_reduction(*residuals.weights),
-            backend,
-            is_studentized=strata is None,
+    strata = Column("", "nominal", sample.given.levels.codes)
+    order = sort_rows_by_stratum(sample, strata)
+    statistic = measure.bind_pair(sample.x.permute(order), sample.y.permute(order), backend)
+    return _resample_strata(statistic, strata.permute(order).levels, null, budget, rng)
+
+
+def _resample_strata(
+    statistic: PairStatistic,
+    strata: Levels,
+    null: str,
+    budget: ResamplingBudget,
+    rng: np.random.Generator,
+    approximate_tail: Callable[[FloatArray], float] | None = None,
+) -> Outcome:
+    if (strata.counts == 1).sum() > 0.9 * statistic.n:
+        raise UntestableError(
+            f"`given` splits {statistic.n:,} rows into {len(strata.counts):,} strata: too many for "
+            "the rows to support, since most contain one row. Condition on fewer columns or levels."
         )
-        approximate_tail = partial(_extrapolate_tail, moments)
-        if not (strata and (needs_strata or (null == "auto" and moments.prefers_permutation))):
-            return run_multiplier_test(moments, null, budget, rng)
-        assert isinstance(residuals, StratumResiduals)
-        statistic, levels = ResidualStatistic(moments, residuals), residuals.strata
-    else:
-        assert strata is not None
-        order = sort_rows_by_stratum(sample, strata)
-        statistic = measure.bind_pair(sample.x.permute(order), sample.y.permute(order), backend)
-        levels, approximate_tail = strata.permute(order).levels, None
-    scheme_name = "permutation" if null == "auto" else null
-    sampler = IndexSampler(statistic, STRATIFIED_SCHEMES[scheme_name](levels))
+    name = "permutation" if null == "auto" else null
+    sampler = IndexSampler(statistic, STRATIFIED_SCHEMES[name](strata))
     if null == "auto":
-        outcome = run_sequential_test(sampler, scheme_name, budget, rng, approximate_tail)
+        outcome = run_sequential_test(sampler, name, budget, rng, approximate_tail)
     else:
         outcome = run_fixed_test(sampler, null, budget, rng)
     return replace(outcome, is_stratified=True)
 
 
-def _check_strata(given: Variable, strata: Column | None, needs_strata: bool) -> None:
-    if strata is None and needs_strata:
-        raise ValueError(
-            f"`given` is continuous in `{given.name}`, which leaves no strata to resample within. "
-            'Use a built-in `method` with `null="auto"` or `null="sign_flip"`; binning it would '
-            "inflate the false positive rate."
-        )
-    if strata is not None and (strata.levels.counts == 1).sum() > 0.9 * given.n:
-        raise ValueError(
-            f"`given` splits {given.n:,} rows into {strata.n_levels:,} strata: too many for the "
-            "rows to support, since most contain one row. Condition on fewer columns or levels."
-        )
-
-
-def run_multiplier_test(
-    moments: ResidualMoments, null: str, budget: ResamplingBudget, rng: np.random.Generator
-) -> Outcome:
-    approximate_tail = partial(_extrapolate_tail, moments)
-    if null == "asymptotic":
-        if moments.n < 200:
-            warn_caller(
-                f'{moments.n} rows are too few for an asymptotic p-value. Use `null="auto"`.'
-            )
-        sampler = MultiplierSampler(moments, GaussianMultipliers())
-        budget = replace(budget, max_exceedances=1000)
-        outcome = run_sequential_test(sampler, null, budget, rng, approximate_tail)
-        return replace(outcome, procedure="simulated_asymptotic", qualifier=None)
-    sampler = MultiplierSampler(moments, SignFlip())
-    if null == "auto":
-        return run_sequential_test(sampler, "sign_flip", budget, rng, approximate_tail)
-    return run_fixed_test(sampler, null, budget, rng)
-
-
 def _extrapolate_tail(moments: ResidualMoments, null_statistics: FloatArray) -> float:
     """Extrapolate from the tenth largest null statistic, in units of the estimated error."""
-    rank, scale = min(10, len(null_statistics)), moments.reduction.to_statistic(1.0, moments.n)
+    rank, scale = (
+        min(TAIL_RANK, len(null_statistics)),
+        moments.reduction.to_statistic(1.0, moments.n),
+    )
     return float(
         asymptotic.extrapolate_tail(
             moments.reduction,

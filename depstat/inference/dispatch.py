@@ -5,101 +5,61 @@ from dataclasses import replace
 import numpy as np
 
 from depstat.backend import NUMPY, Backend
-from depstat.conditioning.duplicates import select_distinct_rows
-from depstat.conditioning.simplification import is_event_sample, is_trend_sample, simplify_design
 from depstat.data import Sample
-from depstat.data.column import find_levels
-from depstat.data.design import INDEPENDENT_ROWS, Design
+from depstat.data.design import INDEPENDENT_ROWS
 from depstat.inference import fine_scale
 from depstat.inference.auto import run_asymptotic_test, run_auto_test, run_limit_test
 from depstat.inference.budget import ResamplingBudget
-from depstat.inference.conditional import run_conditional_test
-from depstat.inference.designs import run_design_test
+from depstat.inference.conditional import run_residual_test, run_stratified_test
 from depstat.inference.monte_carlo import run_exact_test, run_fixed_test
 from depstat.inference.outcome import Outcome, build_trivial_outcome
 from depstat.inference.samplers import IndexSampler
-from depstat.measures import MEASURES
+from depstat.inference.series import run_regressor_test, run_shift_test
+from depstat.measures import MEASURES, Adaptive
+from depstat.measures.moment_statistic import MomentStatistic
 from depstat.measures.protocols import Measure, SupportsMoments
+from depstat.planning import AnalysisPlan, plan_analysis
 from depstat.resampling.bootstrap import Bootstrap
 from depstat.resampling.enumeration import enumerate_permutations
 from depstat.resampling.permutation import Permutation
-from depstat.validation import warn_caller
+from depstat.validation import UntestableError, warn_caller
 
 SCHEMES = {"permutation": Permutation, "bootstrap": Bootstrap}
 NULLS = ("auto", *SCHEMES, "asymptotic", "sign_flip")
+SUPPORTED_NULLS = {
+    "rows": ("auto", *SCHEMES, "asymptotic"),
+    "strata": NULLS,
+    "regression": ("auto", "asymptotic", "sign_flip"),
+    "clusters": ("auto", "sign_flip"),
+    "series": ("auto",),
+    "fixed_regressor": ("auto",),
+}
 
 
-def run_test(
-    measure: Measure,
-    sample: Sample,
-    null: str,
-    budget: ResamplingBudget,
-    rng: np.random.Generator,
-    backend: Backend = NUMPY,
-) -> Outcome:
-    """Test `sample`. A constant variable gives a statistic of 0 and a p-value of 1."""
-    df, design_text = None, _describe_design(sample.x.design)
-    if sample.is_constant:
-        outcome = build_trivial_outcome("constant")
-    else:
-        if sample.given and sample.given.is_constant:
-            sample = replace(sample, given=None)
-        if (rows := select_distinct_rows(sample)) is not None:
-            sample = sample.take(rows)
-            design_text = ", ".join(filter(None, [design_text, f"{sample.n:,} distinct rows"]))
-        sample, remark = _select_design(measure, sample, null)
-        design_text += remark
-        needs_moments = (
-            null == "asymptotic" or bool(sample.given) or not sample.x.design.is_exchangeable
-        )
-        measure = measure.select_for_sample(sample.x, sample.y, needs_moments)
-        _check_null(measure, sample, null)
-        is_weighted = sample.x.design.freq_weights is not None
-        if is_weighted and not measure.supports_weights(sample.x, sample.y):
-            sample = sample.expand_rows()
-        if sample.is_constant:  # after averaging the rows of each time
-            outcome = build_trivial_outcome("constant")
-        elif not sample.x.design.is_exchangeable:
-            assert isinstance(measure, SupportsMoments)
-            outcome = run_design_test(measure, sample, null, budget, rng, backend)
-        else:
-            run = run_conditional_test if sample.given else _run_unconditional_test
-            outcome = run(measure, sample, null, budget, rng, backend)
-            df = measure.get_degrees_of_freedom(sample)
-    title = "Pearson's chi-squared" if df else measure.title
-    labels = {"measure_name": measure.name, "title": title, "symbol": measure.symbol}
-    return replace(outcome, **labels, df=df, design_text=design_text)  # type: ignore[arg-type]
-
-
-def _describe_design(design: Design) -> str:
-    parts = []
-    if design.times is not None:
-        parts.append("time series" + " from the index" * (design.time_source == "index"))
-    if design.clusters is not None:
-        parts.append(f"{len(find_levels(design.clusters).counts):,} clusters")
-    return ", ".join(parts + ["survey weights"] * (design.sample_weights is not None))
-
-
-def _select_design(measure: Measure, sample: Sample, null: str) -> tuple[Sample, str]:
-    """Return the sample with the design to test under, and a remark if that has changed."""
-    if sample.x.design.is_exchangeable:
-        return sample, ""
-    sample = simplify_design(sample)
-    design = sample.x.design
-    if design.is_exchangeable:
-        return sample, ", without serial dependence"
-    if (
-        isinstance(measure, SupportsMoments)
-        and null in ("auto", "sign_flip")[: 1 + (design.times is None)]
-    ):
-        is_detrended = design.times is not None and (
-            not is_trend_sample(sample) or is_event_sample(sample)
-        )
-        return sample, ", beyond trends and cycles (`time=False` includes them)" * is_detrended
-    names = [name for name, other in MEASURES.items() if isinstance(other, SupportsMoments)]
-    remedy = f"Use a `method` among {', '.join(names)}" + ' with `null="auto"`' * (null != "auto")
-    if design.time_source == "argument":
+def plan_test(measure: Measure, sample: Sample, null: str = "auto") -> AnalysisPlan:
+    """Return the plan for `sample`, or raise an error if `measure` and `null` cannot follow it."""
+    has_moments = isinstance(measure.select_for_sample(sample.x, sample.y, True), SupportsMoments)
+    plan = plan_analysis(sample, requires_strata=null in SCHEMES or not has_moments)
+    nulls = SUPPORTED_NULLS[plan.route]
+    if sample.is_constant or (null in nulls and (has_moments or plan.route in ("rows", "strata"))):
+        return plan
+    if plan.route == "rows":
         raise ValueError(
+            '`null="sign_flip"` requires `given`, `cluster` or `sample_weight`. '
+            'Use `null="auto"` or `null="permutation"`.'
+        )
+    if plan.route == "regression":
+        assert sample.given is not None
+        raise UntestableError(
+            f"`given` is continuous in `{sample.given.name}`, which leaves no strata to resample "
+            'within. Use a built-in `method` with `null="auto"` or `null="sign_flip"`; binning it '
+            "would inflate the false positive rate."
+        )
+    names = [name for name, other in MEASURES.items() if isinstance(other, SupportsMoments)]
+    remedy = f'Use a `method` among {", ".join(names)} with `null="auto"`'
+    design = sample.x.design
+    if design.time_source == "argument" or design.sample_weights is not None:
+        raise UntestableError(
             f'`method="{measure.name}"` with `null="{null}"` requires independent, unweighted '
             f"rows. {remedy}, or omit `time`, `cluster` and `sample_weight`."
         )
@@ -107,33 +67,62 @@ def _select_design(measure: Measure, sample: Sample, null: str) -> tuple[Sample,
         "The data have a time index and serial dependence, which this `method` and `null` ignore. "
         f"{remedy}, or pass `time=False`."
     )
-    return sample.with_design(INDEPENDENT_ROWS), ", ignored"
+    independent = plan_test(measure, sample.with_design(INDEPENDENT_ROWS), null)
+    return replace(independent, design=f"{plan.design}, ignored")
 
 
-def _check_null(measure: Measure, sample: Sample, null: str) -> None:
-    if (null == "sign_flip" or (null == "asymptotic" and sample.given)) and not isinstance(
-        measure, SupportsMoments
-    ):
-        raise ValueError(
-            f'`null="{null}"` needs a built-in `method` with features, which `{measure.name}` is '
-            'not. Use `null="permutation"` or `null="bootstrap"`.'
+def run_test(
+    measure: Measure,
+    plan: AnalysisPlan,
+    null: str,
+    budget: ResamplingBudget,
+    rng: np.random.Generator,
+    backend: Backend = NUMPY,
+) -> Outcome:
+    """Follow a plan from `plan_test`. A constant variable gives a p-value of 1."""
+    sample, route, df = plan.sample, plan.route, None
+    is_default = isinstance(measure, Adaptive)  # the other statistics keep their textbook values
+    if sample.is_constant:
+        outcome = build_trivial_outcome("constant")
+    elif route == "fixed_regressor":
+        return replace(run_regressor_test(plan), measure_name=measure.name)
+    else:
+        measure = measure.select_for_sample(
+            sample.x, sample.y, null == "asymptotic" or route != "rows"
         )
-    if null == "sign_flip" and sample.given is None and sample.x.design.is_exchangeable:
-        raise ValueError(
-            '`null="sign_flip"` is for conditional tests, and there is no `given`. '
-            'Use `null="auto"` or `null="permutation"`.'
-        )
+        arguments = null, budget, rng, backend
+        if route == "rows":
+            sample = plan.oriented.sample if is_default and budget.orients_rows else sample
+            design_effect = plan.design_effect if is_default else 1.0
+            outcome = _run_unconditional_test(measure, sample, design_effect, *arguments)
+        elif not isinstance(measure, SupportsMoments):
+            outcome = run_stratified_test(measure, sample, *arguments)
+        elif any(adjustment.is_degenerate for adjustment in plan.adjustments):
+            outcome = build_trivial_outcome("determined")
+        else:
+            run = run_shift_test if route == "series" else run_residual_test
+            outcome = run(measure, plan, *arguments)
+        df = measure.get_degrees_of_freedom(sample) if sample.x.design.is_exchangeable else None
+    title = "Pearson's chi-squared" if df else measure.title
+    return replace(outcome, measure_name=measure.name, title=title, symbol=measure.symbol, df=df)
 
 
 def _run_unconditional_test(
     measure: Measure,
     sample: Sample,
+    design_effect: float,
     null: str,
     budget: ResamplingBudget,
     rng: np.random.Generator,
     backend: Backend,
 ) -> Outcome:
+    if sample.x.design.freq_weights is not None and not measure.supports_weights(
+        sample.x, sample.y
+    ):
+        sample = sample.expand_rows()
     statistic = measure.bind_pair(sample.x, sample.y, backend)
+    if design_effect > 1 and null == "auto" and isinstance(statistic, MomentStatistic):
+        statistic.z = statistic.z / design_effect**0.5
     if null in ("auto", "permutation"):
         permutations = enumerate_permutations(sample, budget.n_resamples)
         if permutations is not None:
@@ -146,5 +135,5 @@ def _run_unconditional_test(
         return run_asymptotic_test(measure, sample, statistic)
     outcome = run_auto_test(measure, sample, statistic, budget, rng)
     if measure.has_fine_scale_test and fine_scale.is_applicable(sample):
-        return fine_scale.add_fine_scale_test(outcome, sample)
+        return fine_scale.add_fine_scale_test(outcome, sample, design_effect)
     return outcome

@@ -23,8 +23,8 @@ from depstat.features.spectrum import (
 from depstat.inference.outcome import Outcome
 
 LEVEL_SHARE = 0.12  # of the significance level; the smooth statistic has the rest
-FEATURE_PRIORS = np.array([0.8, 0.2])
-MIN_ROWS = 50
+FEATURE_PRIORS = np.array([0.8, 0.2])  # of a trend and a bend of y, as in the smooth statistic
+MIN_ROWS = 50  # with fewer, the 24 smooth cosines cover half of the spectrum
 
 
 def is_applicable(sample: Sample) -> bool:
@@ -37,17 +37,17 @@ def combine_pvalues(smooth: Array, fine: Array) -> Array:
     return np.minimum(np.minimum(smooth / (1 - LEVEL_SHARE), fine / LEVEL_SHARE), 1)
 
 
-def add_fine_scale_test(outcome: Outcome, sample: Sample) -> Outcome:
+def add_fine_scale_test(outcome: Outcome, sample: Sample, design_effect: float) -> Outcome:
     (x,), (y,) = sample.x.columns, sample.y.columns
     directions = [(a, b) for a, b in ((x, y), (y, x)) if has_fine_levels(a)]
-    fine = len(directions) * min(compute_fine_pvalue(a, b) for a, b in directions)
+    fine = len(directions) * min(compute_fine_pvalue(a, b, design_effect) for a, b in directions)
     pvalue = float(combine_pvalues(outcome.pvalue, fine))
     if pvalue < outcome.pvalue and outcome.pvalue > 1e-6 and fine < LEVEL_SHARE / 10:
         return replace(outcome, pvalue=pvalue, qualifier="fine-scale component")
     return replace(outcome, pvalue=pvalue)
 
 
-def compute_fine_pvalue(x: Column, y: Column) -> float:
+def compute_fine_pvalue(x: Column, y: Column, design_effect: float = 1) -> float:
     """Return the p-value for y being a rough or periodic function of x, plus noise."""
     (codes, counts), (y_codes, features) = get_fine_cells(x), get_response_features(y)
     weights, sums, diagonal = x.design.freq_weights, np.empty((2, len(counts))), np.ones(2)
@@ -58,6 +58,7 @@ def compute_fine_pvalue(x: Column, y: Column) -> float:
         # The squares of single rows contribute equally to each band, unless the counts differ.
         if has_unequal_counts(counts):
             diagonal[k] = np.bincount(codes, weighted * values) @ (1 / counts) / len(counts)
+    sums /= design_effect**0.5
     return float(get_band_test(counts).compute_pvalues(sums, features.skewness, diagonal))
 
 

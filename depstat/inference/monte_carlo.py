@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import takewhile
+from threading import Event
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +12,13 @@ from depstat.backend import CPU_CHUNK_SIZE, FloatArray, IntArray, Seed, iter_chu
 from depstat.inference.budget import ResamplingBudget
 from depstat.inference.outcome import Outcome, Procedure, Qualifier
 from depstat.inference.samplers import NullSampler
-from depstat.measures.protocols import PairStatistic
+from depstat.measures.pair_statistic import PairStatistic
 from depstat.parallel import create_progress_bar, map_in_threads
 
 MAX_OPERATIONS = 2e13  # multiplications, about 15 minutes
 MIN_PROGRESS_OPERATIONS = 3e10  # a quick test should not spend time on creating a bar
-MIN_RESAMPLES = 199
-MAX_STREAMS = 32
+MIN_RESAMPLES = 199  # establish a p-value of 0.005 before any approximation is used
+MAX_STREAMS = 32  # the most threads that one test can use
 
 
 def mark_exceedances(null_statistics: FloatArray, observed: float) -> NDArray[np.bool_]:
@@ -44,12 +46,13 @@ def draw_null_statistics(
         generator = np.random.default_rng(stream[1])
         batch_sizes = split_into_batches(stream[0], sampler.backend.chunk_size)
         batches = []
-        for size in batch_sizes:
+        for size in takewhile(lambda _: not is_cancelled.is_set(), batch_sizes):
             batches.append(sampler.draw_statistics(generator, size))
             if progress_bar is not None:
                 progress_bar.update(size)
-        return np.concatenate(batches)
+        return np.concatenate([[], *batches])
 
+    is_cancelled = Event()
     # The streams follow the CPU's batches on every backend, which keeps the resamples equal.
     batch_sizes = split_into_batches(resample_count, CPU_CHUNK_SIZE)
     stream_count = min(len(batch_sizes), MAX_STREAMS)
@@ -61,7 +64,7 @@ def draw_null_statistics(
         if is_slow
         else nullcontext() as progress_bar
     ):
-        return np.concatenate(map_in_threads(draw_stream, streams, n_jobs))
+        return np.concatenate(map_in_threads(draw_stream, streams, n_jobs, is_cancelled))
 
 
 def run_fixed_test(

@@ -7,9 +7,10 @@ import numpy as np
 from depstat.backend import Backend
 from depstat.data import Sample, Variable
 from depstat.inference.budget import ResamplingBudget
-from depstat.inference.dispatch import run_test
+from depstat.inference.dispatch import plan_test, run_test
 from depstat.inference.outcome import Outcome
 from depstat.measures.protocols import Measure
+from depstat.planning import AnalysisPlan
 
 
 def run_mutual_test(
@@ -19,8 +20,8 @@ def run_mutual_test(
     budget: ResamplingBudget,
     rng: np.random.Generator,
     backend: Backend,
-) -> tuple[Sample, Outcome]:
-    """Return the most significant split, and its outcome with a Bonferroni-adjusted p-value.
+) -> tuple[AnalysisPlan, Outcome]:
+    """Return the plan of the most significant split, and its outcome with a Bonferroni adjustment.
 
     The columns are mutually independent exactly if each is independent of those before it.
     """
@@ -29,7 +30,8 @@ def run_mutual_test(
         replace(sample, x=Variable(columns[:index]), y=Variable((columns[index],)))
         for index in range(1, len(columns))
     ]
-    outcomes = [run_test(measure, split, null, budget, rng, backend) for split in splits]
+    plans = [plan_test(measure, split, null) for split in splits]
+    outcomes = [run_test(measure, plan, null, budget, rng, backend) for plan in plans]
     best = int(np.argmin([outcome.pvalue for outcome in outcomes]))
     pvalue = min(1.0, len(splits) * outcomes[best].pvalue)
-    return splits[best], replace(outcomes[best], pvalue=pvalue, mutual_name=Variable(columns).name)
+    return plans[best], replace(outcomes[best], pvalue=pvalue, mutual_name=Variable(columns).name)

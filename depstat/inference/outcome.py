@@ -9,7 +9,13 @@ import numpy as np
 from depstat.backend import FloatArray
 
 type Procedure = Literal[
-    "constant", "determined", "trend", "exact", "monte_carlo", "asymptotic", "simulated_asymptotic"
+    "constant",
+    "determined",
+    "regression",
+    "exact",
+    "monte_carlo",
+    "asymptotic",
+    "simulated_asymptotic",
 ]
 type Qualifier = Literal[
     "stopped early", "approximate tail", "corrected tail", "fine-scale component"
@@ -35,8 +41,6 @@ class Outcome:
     df: int | None = None
     mutual_name: str = ""
     """The columns of a test of mutual independence, of which this is the most significant split."""
-    design_text: str = ""
-    """The sampling design that the test used, for the printout."""
 
 
 def build_trivial_outcome(procedure: Procedure) -> Outcome:

@@ -6,7 +6,7 @@ import numpy as np
 
 from depstat.backend import NUMPY, Backend, FloatArray, to_numpy
 from depstat.conditioning.moments import MAX_BLOCKS, ResidualMoments
-from depstat.measures.protocols import PairStatistic, SupportsTables
+from depstat.measures.pair_statistic import PairStatistic, SupportsTables
 from depstat.resampling.protocols import ExchangeableScheme, MultiplierScheme, ResamplingScheme
 
 
@@ -50,15 +50,17 @@ class IndexSampler(NullSampler):
 
 
 class MultiplierSampler(NullSampler):
-    """Multiplies the block sums of residual products by a scheme's multipliers."""
+    """Multiplies the block sums of all components alike, and takes the largest statistic."""
 
-    def __init__(self, moments: ResidualMoments, scheme: MultiplierScheme) -> None:
-        self._moments, self._scheme = moments, scheme
-        self.n, self.observed, self.backend = moments.n, moments.observed, moments.backend
-        self.cost = moments.block_count * moments.sums.size + moments.reduction_cost
-        self.elements_per_resample = max(MAX_BLOCKS, moments.sums.size)
+    def __init__(self, components: list[ResidualMoments], scheme: MultiplierScheme) -> None:
+        self._components, self._scheme, first = components, scheme, components[0]
+        self.n, self.backend, self._block_count = first.n, first.backend, first.block_count
+        self.observed = max(moments.observed for moments in components)
+        self.cost = sum(m.block_count * m.sums.size + m.reduction_cost for m in components)
+        self.elements_per_resample = max(MAX_BLOCKS, *(m.sums.size for m in components))
 
     @override
     def draw_statistics(self, rng: np.random.Generator, resample_count: int) -> FloatArray:
-        multipliers = self._scheme.draw_multipliers(rng, resample_count, self._moments.block_count)
-        return to_numpy(self._moments.evaluate_multipliers(self.backend.from_numpy(multipliers)))
+        multipliers = self._scheme.draw_multipliers(rng, resample_count, self._block_count)
+        multipliers = self.backend.from_numpy(multipliers)
+        return np.max([to_numpy(m.evaluate_multipliers(multipliers)) for m in self._components], 0)

@@ -5,19 +5,9 @@ from typing import Any, override
 import numpy as np
 
 from depstat.backend import NUMPY, FloatArray
+from depstat.inference.budget import SharedNulls
 from depstat.inference.monte_carlo import draw_null_statistics
 from depstat.inference.samplers import NullSampler
-
-
-class SharedNulls:
-    """A cache of draws. They depend on `seed` alone, so every worker gets the same ones."""
-
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-        self.draws: dict[tuple[Any, int, int], FloatArray] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SharedNulls, (self.seed,)
 
 
 class SharedSampler(NullSampler):

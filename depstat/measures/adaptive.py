@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 
 from depstat.backend import FloatArray
-from depstat.data import Variable
-from depstat.features.basis import Basis, FeatureWeights
+from depstat.data import Column, Variable
+from depstat.features.basis import Basis, Features, FeatureWeights
 from depstat.features.joint import JointFeatureMap
 from depstat.features.ranks import compute_orthonormal_cosines
 from depstat.features.whitening import compute_whitening_matrix
@@ -24,6 +24,10 @@ CUTOFF_ORDERS = (2.5, 5.0, 10.0, 24.0)
 PRIORS = (3, 1.5, 1.2, 0.5, 1.4, 1.4, 1, 0.5)
 # Residuals are closer to normal, and their dependence is more often monotone.
 RESIDUAL_PRIORS = (1.5, 0.7, 5, 0.7, 0.8, 0.6, 0.4, 0.2)
+# Few rows rarely show a rough relation, and must not miss one that a correlation test finds. Their
+# extra weight on the linear term fades in steps, so that the power grows with the rows.
+SMALL_SAMPLE_WEIGHTS = {100: 10, 140: 6, 200: 3.5, 280: 1.8, 400: 0.7}  # by the most rows
+MAX_WINSORIZED_ROWS = 128  # on more, normal scores are as efficient as the values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +51,13 @@ class Adaptive(MomentMeasure, SupportsPenalty):
     reduction_type = BayesMixture
     has_fine_scale_test = True
     priors: ClassVar[tuple[float, ...]] = PRIORS
-    cosine_count: ClassVar[int] = 24
+
+    def _count_cosines(self, counts: tuple[int, ...]) -> int:
+        return 24
+
+    def _get_priors(self, n: int) -> tuple[float, ...]:
+        extra = next((weight for size, weight in SMALL_SAMPLE_WEIGHTS.items() if n <= size), 0)
+        return tuple(prior + extra * (index == 2) for index, prior in enumerate(self.priors))
 
     @override
     def select_for_sample(self, x: Variable, y: Variable, needs_moments: bool = False) -> Measure:
@@ -65,8 +75,9 @@ class Adaptive(MomentMeasure, SupportsPenalty):
 
     @override
     def build_ordered_basis(self, counts: tuple[int, ...]) -> Basis:
-        values = compute_orthonormal_cosines(counts, self.cosine_count)
-        return Basis.from_values(counts, values, _get_cosine_weights(values.shape[1], self.priors))
+        values = compute_orthonormal_cosines(counts, self._count_cosines(counts))
+        priors = self._get_priors(sum(counts))
+        return Basis.from_values(counts, values, _get_cosine_weights(values.shape[1], priors))
 
     @override
     def build_joint_basis(self, variable: Variable) -> Basis:
@@ -87,11 +98,41 @@ class Adaptive(MomentMeasure, SupportsPenalty):
 
 
 class _ResidualAdaptive(Adaptive):
-    priors, cosine_count = RESIDUAL_PRIORS, 12
+    priors = RESIDUAL_PRIORS
+
+    @override
+    def _count_cosines(self, counts: tuple[int, ...]) -> int:
+        """Keep the moments fewer than the rows that are off the mode of both variables."""
+        return int(np.clip((sum(counts) - max(counts)) / sum(counts) ** 0.5, 2, 12))
+
+    @override
+    def build_column_features(self, column: Column) -> Features:
+        """On few rows, the first feature is the winsorized value, which ranks would coarsen."""
+        codes, basis = features = super().build_column_features(column)
+        if column.is_unordered or len(codes) > MAX_WINSORIZED_ROWS:
+            return features
+        quartiles = [
+            np.quantile(column.data, q, method=m) for q, m in ((0.25, "lower"), (0.75, "higher"))
+        ]
+        if not np.isfinite(quartiles).all() or quartiles[0] == quartiles[1]:
+            return features
+        values = (column.data - quartiles[0]) / (quartiles[1] - quartiles[0])
+        means = np.bincount(codes, values.clip(-1.5, 2.5)) / basis.counts  # Tukey's fences
+        root = np.sqrt(basis.counts / len(codes))[:, None]
+        raw = np.column_stack([np.ones(len(means)), means, basis.values[:, 1:]])
+        weights = _get_cosine_weights(
+            basis.size, self._get_priors(len(codes)), is_linear_first=True
+        )
+        return Features(
+            codes,
+            Basis.from_values(basis.counts, np.linalg.qr(root * raw)[0][:, 1:] / root, weights),
+        )
 
 
 @cache
-def _get_cosine_weights(size: int, priors: tuple[float, ...]) -> FeatureWeights:
+def _get_cosine_weights(
+    size: int, priors: tuple[float, ...], *, is_linear_first: bool = False
+) -> FeatureWeights:
     """Return the weights of `size` cosines.
 
     Ties change the cosines but not these weights, so the asymptotic null depends on `size` alone.
@@ -100,6 +141,8 @@ def _get_cosine_weights(size: int, priors: tuple[float, ...]) -> FeatureWeights:
     cosines = np.cos(np.pi * np.outer(np.arange(1, size + 1), u))
     normal = scipy.special.ndtri(u)
     polynomials = cosines @ np.column_stack([0.5 - u, (u - 0.5) ** 2, -normal, normal**2])
+    if is_linear_first:
+        polynomials[:, [0, 2]] = np.eye(size, 1)
     loadings = np.hstack([polynomials / np.linalg.norm(polynomials, axis=0), np.eye(size)])
     filters = np.array([_compute_lowpass_filter(size, cutoff) for cutoff in CUTOFF_ORDERS])
     profiles = scipy.linalg.block_diag(np.eye(4), filters)

@@ -8,7 +8,9 @@ import numpy as np
 
 from depstat.backend import NUMPY, Backend, FloatArray, IntArray
 from depstat.data import Variable
-from depstat.measures.protocols import Measure, PairStatistic
+from depstat.measures.pair_statistic import PairStatistic
+from depstat.measures.protocols import Measure
+from depstat.validation import UntestableError
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class CallbackMeasure(Measure):
         except (TypeError, ValueError):
             value = np.nan
         if not np.isfinite(value):
-            raise ValueError(
+            raise UntestableError(
                 f"The `method` function `{self.name}` returned {str(result)[:80]}. It must return "
                 "one finite number, not NaN, for the data and for every resample of them."
             )

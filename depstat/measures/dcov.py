@@ -23,14 +23,9 @@ from depstat.measures.dcov_statistics import (
     load_kernels,
 )
 from depstat.measures.moment_measure import MomentMeasure
+from depstat.measures.pair_statistic import PairStatistic
 from depstat.measures.precomputed import PrecomputedDCov, PrecomputedMeasure, read_distance_sample
-from depstat.measures.protocols import (
-    Measure,
-    PairStatistic,
-    PenaltySpec,
-    SupportsEstimate,
-    SupportsPenalty,
-)
+from depstat.measures.protocols import Measure, PenaltySpec, SupportsEstimate, SupportsPenalty
 from depstat.validation import check_choice
 
 LANDMARK_COUNT = 128

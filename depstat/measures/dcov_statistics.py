@@ -23,7 +23,8 @@ from depstat.backend import (
 from depstat.data import Column, Variable
 from depstat.data.column import find_levels
 from depstat.features.landmarks import Points
-from depstat.measures.protocols import PairStatistic
+from depstat.measures.pair_statistic import PairStatistic
+from depstat.validation import UntestableError
 
 METHOD_NAME = "distance covariance"
 MAX_QUADRATIC_ROWS = 100_000
@@ -183,7 +184,7 @@ class MultivariateDCov(_DCovStatistic):
     def __init__(self, x: Variable, y: Variable, backend: Backend) -> None:
         self.n = n = x.n
         if n > MAX_QUADRATIC_ROWS:
-            raise ValueError(
+            raise UntestableError(
                 f"`{max(x, y, key=lambda v: len(v.columns)).name}` has several columns and {n:,} "
                 f"rows. Multivariate distance covariance takes quadratic time, with a limit of "
                 f'{MAX_QUADRATIC_ROWS:,} rows. Use `method="adaptive"`, which takes linear time.'

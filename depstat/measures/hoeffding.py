@@ -8,8 +8,10 @@ import numpy as np
 from depstat.backend import NUMPY, Backend, FloatArray, IntArray
 from depstat.data import Variable
 from depstat.data.column import get_ordered_column
-from depstat.measures.protocols import Measure, PairStatistic, SupportsLimit
+from depstat.measures.pair_statistic import PairStatistic, SupportsLimit
+from depstat.measures.protocols import Measure
 from depstat.measures.quadratic_forms import compute_quadratic_form_tail
+from depstat.validation import UntestableError
 
 LIMIT_TERM_COUNT = 40
 
@@ -32,7 +34,7 @@ class Hoeffding(Measure):
     @override
     def bind_pair(self, x: Variable, y: Variable, backend: Backend = NUMPY) -> PairStatistic:
         if x.n < 5:
-            raise ValueError(f"Hoeffding's D requires 5 rows, and there are {x.n}. Add rows.")
+            raise UntestableError(f"Hoeffding's D requires 5 rows, and there are {x.n}. Add rows.")
         return HoeffdingStatistic(x, y)
 
 

@@ -36,7 +36,8 @@ from depstat.features.ranks import compute_cosines
 from depstat.features.whitening import fit_pca
 from depstat.measures.moment_measure import MomentMeasure
 from depstat.measures.moment_statistic import MomentStatistic
-from depstat.measures.protocols import PairStatistic, PenaltySpec, SupportsPenalty
+from depstat.measures.pair_statistic import PairStatistic
+from depstat.measures.protocols import PenaltySpec, SupportsPenalty
 from depstat.measures.reductions import (
     LargestSingularValue,
     compute_largest_singular_value,

@@ -13,7 +13,8 @@ from depstat.features.cross_sums import compute_cross_sums
 from depstat.features.feature_map import FeatureMap, get_ordered_basis
 from depstat.features.ranks import get_untied_cells
 from depstat.measures.moment_statistic import MomentStatistic
-from depstat.measures.protocols import Measure, PairStatistic, SupportsBatches, SupportsMoments
+from depstat.measures.pair_statistic import PairStatistic
+from depstat.measures.protocols import Measure, SupportsBatches, SupportsMoments
 from depstat.measures.reductions import MomentReduction, SumOfSquares
 
 

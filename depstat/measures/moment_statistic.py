@@ -24,7 +24,7 @@ from depstat.features.cross_sums import (
     estimate_table_cost,
     project_tables,
 )
-from depstat.measures.protocols import PairStatistic, SupportsTables
+from depstat.measures.pair_statistic import PairStatistic, SupportsTables
 from depstat.measures.reductions import MomentReduction
 
 SHUFFLE_COST = 200  # multiplications that take as long as shuffling one row

@@ -13,7 +13,8 @@ from depstat.measures.dcov_statistics import (
     compute_dense_squared_dcov,
     load_kernels,
 )
-from depstat.measures.protocols import Measure, PairStatistic
+from depstat.measures.pair_statistic import PairStatistic
+from depstat.measures.protocols import Measure
 
 
 def read_distance_sample(x: Any, y: Any) -> Sample:

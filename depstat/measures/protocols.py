@@ -6,74 +6,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
-import numpy as np
-
-from depstat.backend import NUMPY, Array, Backend, FloatArray, IntArray, to_numpy
+from depstat.backend import NUMPY, Array, Backend, FloatArray
 from depstat.data import Sample, Variable
 from depstat.data.batch import SampleBatch
 from depstat.features.basis import Features, FeatureWeights
+from depstat.measures.moment_statistic import MomentStatistic
+from depstat.measures.pair_statistic import PairStatistic
 from depstat.measures.reductions import MomentReduction
-
-if TYPE_CHECKING:
-    from depstat.measures.moment_statistic import MomentStatistic
-
-
-class PairStatistic(ABC):
-    """A measure bound to two variables. Larger values mean more dependence.
-
-    It evaluates the row indices that a resampling scheme draws, and draws nothing itself.
-    """
-
-    n: int
-    """The number of observations."""
-    cost: float
-    """The approximate number of multiplications for one resample."""
-    elements_per_resample: int
-    """The size of the temporary arrays for one resample, which determines the batch size."""
-    min_batch_size = 1
-    has_moment_limit = True
-    """Whether the moments of its measure, if there are any, approximate its distribution."""
-    backend: Backend = NUMPY
-    """The backend of the indices that `evaluate_indices` accepts."""
-
-    @abstractmethod
-    def evaluate_indices(self, y_indices: Array, x_indices: Array | None = None) -> Array:
-        """Return the (m,) statistics of rows `x[x_indices]` paired with rows `y[y_indices]`.
-
-        Both have shape (m, n). If `x_indices` is None, x keeps its order, and each row of
-        `y_indices` is a permutation.
-        """
-
-    def evaluate_exchangeable(self, y_indices: Array, x_indices: Array | None = None) -> Array:
-        """Like `evaluate_indices`, but free to renumber the rows of x and of y separately."""
-        return self.evaluate_indices(y_indices, x_indices)
-
-    @cached_property
-    def observed(self) -> float:
-        identity = self.backend.from_numpy(np.arange(self.n)[None])
-        return float(to_numpy(self.evaluate_indices(identity))[0])
-
-
-@runtime_checkable
-class SupportsTables(Protocol):
-    """A `PairStatistic` that depends on the rows only through their contingency table."""
-
-    def get_table_margins(self) -> tuple[IntArray, IntArray] | None:
-        """Return the margins, or None if resampling rows is cheaper than drawing tables."""
-
-    def evaluate_tables(self, tables: IntArray, *, has_fixed_margins: bool) -> FloatArray:
-        """Return the statistics of (m, rows, columns) tables of counts."""
-
-
-@runtime_checkable
-class SupportsLimit(Protocol):
-    """A `PairStatistic` with a known asymptotic distribution of its own."""
-
-    def compute_limit_pvalue(self) -> float | None:
-        """Return the asymptotic p-value, or None if the distribution does not hold for the data."""
 
 
 class Measure(ABC):
@@ -128,7 +69,7 @@ class SupportsMoments(Protocol):
 
     def bind_moments(
         self, x: Variable, y: Variable, backend: Backend = NUMPY
-    ) -> "MomentStatistic": ...
+    ) -> MomentStatistic: ...
 
     def select_for_residuals(self) -> "SupportsMoments":
         """Return the measure to apply to the residuals of a regression."""

@@ -10,7 +10,7 @@ from depstat.data import Sample, Variable
 from depstat.features.basis import get_category_counts
 from depstat.measures.kde import Chi2
 from depstat.measures.moment_statistic import RANDOM_CELL_COST, SHUFFLE_COST
-from depstat.measures.protocols import PairStatistic, SupportsTables
+from depstat.measures.pair_statistic import PairStatistic, SupportsTables
 
 MIN_EXPECTED_COUNT = 0.25
 PSEUDOCOUNT = 0.5

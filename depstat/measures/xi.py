@@ -10,7 +10,8 @@ import scipy
 from depstat.backend import NUMPY, Backend, FloatArray, IntArray
 from depstat.data import Variable
 from depstat.data.column import get_ordered_column
-from depstat.measures.protocols import Measure, PairStatistic, SupportsLimit
+from depstat.measures.pair_statistic import PairStatistic, SupportsLimit
+from depstat.measures.protocols import Measure
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from depstat.backend import NUMPY, Backend, FloatArray, iter_chunks
 from depstat.data import Sample
 from depstat.data.batch import SampleBatch, VariableBatch
-from depstat.inference import ResamplingBudget, fine_scale, run_test
+from depstat.inference import ResamplingBudget, fine_scale, plan_test, run_test
 from depstat.inference.monte_carlo import draw_null_statistics
 from depstat.inference.samplers import IndexSampler
 from depstat.measures import Measure
@@ -53,6 +53,7 @@ class SimulationConfig:
         return ResamplingBudget(
             n_resamples=ceil(20 / self.sig_level) - 1,
             max_exceedances=20,
+            orients_rows=False,
             max_operations=1e12,
             min_refined_pvalue=self.sig_level / 5,
             max_refined_pvalue=max(0.25, 3 * self.sig_level),
@@ -92,7 +93,9 @@ def simulate_cell(
                 measure = _build_oracle(pattern) if method == "oracle" else method
                 test_rng = np.random.default_rng([*seed, chunk_index + 1])
                 rejections[k].extend(
-                    run_test(measure, sample, "auto", config.budget, test_rng).pvalue
+                    run_test(
+                        measure, plan_test(measure, sample), "auto", config.budget, test_rng
+                    ).pvalue
                     <= config.sig_level
                     for sample in paired.build_samples()[:count]
                 )

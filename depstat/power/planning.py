@@ -13,6 +13,7 @@ from depstat.effect import estimate_effect
 from depstat.inference import ResamplingBudget, run_test
 from depstat.measures import Adaptive, Measure, Method, as_measure
 from depstat.parallel import create_progress_bar, limit_blas_threads
+from depstat.planning import plan_analysis
 from depstat.power.cell import PowerEstimate, SimulationConfig, simulate_cell
 from depstat.power.patterns import (
     MAX_ROWS,
@@ -214,8 +215,9 @@ class _Planner:
                 f"`pilot` has {sample.n} complete rows{' and a constant' * sample.is_constant}, "
                 f"too little to plan from. Give {MIN_PILOT_ROWS} or more in which x and y vary."
             )
-        effect = estimate_effect(sample, self.plan.conf_level)
-        pvalue = run_test(Adaptive(), sample, "auto", PILOT_BUDGET, self.rng).pvalue
+        analysis = plan_analysis(sample)
+        effect = estimate_effect(analysis, self.plan.conf_level)
+        pvalue = run_test(Adaptive(), analysis, "auto", PILOT_BUDGET, self.rng).pvalue
         is_significant = effect.estimate > 0 and pvalue < 1 - self.plan.conf_level
         name, transformations = self.plan.solved_for, effect.get_transformations()
 

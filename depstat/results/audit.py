@@ -5,20 +5,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 __lazy_modules__ = ["pandas"]
 
 import numpy as np
 import pandas as pd
 
-from depstat.backend import IntArray
 from depstat.results import printing
+from depstat.results.audit_details import AuditDetails, Frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-type Frame = pd.DataFrame  # an alias is lazy, so defining a dataclass does not import pandas
 
 PRINTED_COLUMNS = ["attribute", "criterion", "estimate", "conf_low", "conf_high", "pvalue"]
 OPTIONAL_COLUMNS = ["disparate_impact", "deo", "verdict"]
@@ -28,38 +26,6 @@ def get_worst_verdict(verdicts: Iterable[Any]) -> str | None:
     """Return the worst of the verdicts, ignoring None and NaN."""
     present = set(verdicts)
     return next((v for v in ("exceeds", "undecided", "within") if v in present), None)
-
-
-class ScoreTables(NamedTuple):
-    """The scores in each group of one attribute. The frames have a column for each group."""
-
-    attribute: str
-    groups: list[str]
-    sizes: IntArray
-    histogram: Frame  # fractions, indexed by the center of the bin
-    selection_rates: Frame  # indexed by the threshold
-
-
-@dataclass(frozen=True, kw_only=True)
-class AuditDetails:
-    """The settings of an audit, and the tables behind its verdict."""
-
-    row_count: int
-    design_text: str  # empty for independent, unweighted rows
-    limit_text: str | None
-    min_ratio: float | None
-    max_gap: dict[str, float]
-    threshold: float | None
-    min_group_size: int
-    intersections: int
-    factor_names: list[str]
-    criteria: dict[str, str]  # the description of each
-    omitted_criteria: list[str]
-    findings: Frame  # attribute, criterion, verdict, text
-    exclusions: Frame  # attribute, criterion, text
-    metrics: Frame
-    dropped_rows: Frame
-    score_tables: list[ScoreTables]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

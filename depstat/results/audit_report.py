@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from depstat.results.audit import AuditDetails
+from depstat.results.audit_details import AuditDetails
 from depstat.results.audit_plots import render_score_figure, select_plotted_groups
 
 MAX_HEADLINE_FINDINGS = 6

@@ -1,6 +1,6 @@
 """The result of `maximal_correlation`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +11,7 @@ import pandas as pd
 from depstat.backend import FloatArray
 from depstat.data import Sample
 from depstat.effect import Effect
+from depstat.planning import AnalysisPlan
 from depstat.results import printing
 
 if TYPE_CHECKING:
@@ -26,8 +27,12 @@ class ConfidenceInterval(NamedTuple):
 class SampleResult:
     """The base class of the results for one sample."""
 
-    _sample: Sample = field(repr=False)
+    plan: AnalysisPlan
     conf_level: float
+
+    @property
+    def _sample(self) -> Sample:
+        return self.plan.sample
 
     @property
     def n_obs(self) -> int:
@@ -70,6 +75,8 @@ class MaximalCorrelation(SampleResult):
         and NaN elsewhere.
     n_obs, n_dropped : int
         The numbers of rows used, and of rows dropped for missing values.
+    plan : AnalysisPlan
+        What was adjusted for, and how the rows depend on each other.
     """
 
     method: str

@@ -13,7 +13,7 @@ import pandas as pd
 from depstat.backend import FloatArray
 from depstat.effect.deferred import DeferredEstimate
 from depstat.inference import Outcome
-from depstat.inference.localization import locate_dependence
+from depstat.localization import locate_dependence
 from depstat.results import printing
 from depstat.results.correlation import ConfidenceInterval, SampleResult
 
@@ -30,7 +30,7 @@ def describe_procedure(outcome: Outcome) -> str:
     text = {
         "constant": "constant input",
         "determined": "a variable is a function of the conditions",
-        "trend": "trend, with the long-run variance",
+        "regression": "autocorrelated errors",
         "exact": f"exact, all {outcome.n_resamples} orders",
         "monte_carlo": f"{outcome.n_resamples} {noun}" + " within strata" * outcome.is_stratified,
         "asymptotic": "asymptotic",
@@ -63,6 +63,8 @@ class HTest(SampleResult):
         The resamples drawn.
     df : int or None
         The degrees of freedom of Pearson's statistic.
+    plan : AnalysisPlan
+        The hypothesis, what was adjusted for, and each decision with its value and threshold.
     """
 
     _outcome: Outcome
@@ -71,7 +73,7 @@ class HTest(SampleResult):
     @property
     def method(self) -> str:
         hypothesis = "conditional independence" if self._sample.given else "independence"
-        hypothesis = "mutual " * bool(self._outcome.mutual_name) + hypothesis
+        hypothesis = f"mutual {hypothesis}" if self._outcome.mutual_name else hypothesis
         return f"{self._outcome.title} test of {hypothesis} ({describe_procedure(self._outcome)})"
 
     @property
@@ -120,6 +122,11 @@ class HTest(SampleResult):
     def data_name(self) -> str:
         names = self._outcome.mutual_name
         return f"{names}, most strongly {self._sample.name}" if names else self._sample.name
+
+    @property
+    def _hypothesis(self) -> str:
+        names = self._outcome.mutual_name
+        return f"{names} are mutually independent" if names else self.plan.hypothesis
 
     @property
     def _note(self) -> str:
@@ -185,7 +192,7 @@ class HTest(SampleResult):
         >>> result.locate_dependence().iloc[0, :3].tolist()
         ['rows = 0', 'columns = 0', np.int64(90)]
         """
-        return locate_dependence(self._sample).reset_index(drop=True)
+        return locate_dependence(self.plan).reset_index(drop=True)
 
     def plot(self) -> "Figure":
         """Draw the data, the transformations that correlate best, and the null distribution.
@@ -214,7 +221,7 @@ class HTest(SampleResult):
             and sample.x.design.is_exchangeable
             and len(sample.x.columns + sample.y.columns) == 2
         ):
-            outline_cells(figure.axes[0], sample, locate_dependence(sample), 1 - self.conf_level)
+            outline_cells(figure.axes[0], sample, locate_dependence(self.plan), 1 - self.conf_level)
         draw_null_distribution(
             figure.axes[3],
             self.null_distribution,
@@ -225,12 +232,13 @@ class HTest(SampleResult):
         return figure
 
     def __repr__(self) -> str:
-        name = self._estimate.estimator.name
+        name = self._estimate.name
         lines = [
             *printing.format_heading(self.method),
             f"data:  {self._data_text}",
-            *[f"design:  {self._outcome.design_text}"] * bool(self._outcome.design_text),
+            *([f"design:  {self.plan.design}"] if self.plan.design else []),
             self._summary,
+            f"null hypothesis: {self._hypothesis}",
             f"alternative hypothesis: true {name} correlation is greater than 0",
             *printing.format_estimate_lines(
                 f"{name} cor", self.estimate, self.conf_int, self.conf_level
@@ -241,9 +249,13 @@ class HTest(SampleResult):
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        name = f"{self._estimate.estimator.name} correlation"
+        name = f"{self._estimate.name} correlation"
         numbers = self._format_estimate_rows(name, self.estimate, *self.conf_int)
         rows = [("data", self._data_text), ("test", self._summary), *numbers]
-        rows += [("design", self._outcome.design_text)] * bool(self._outcome.design_text)
-        rows += [("note", self._note)] * bool(self._note)
+        remarks = {
+            "null hypothesis": self._hypothesis,
+            "design": self.plan.design,
+            "note": self._note,
+        }
+        rows += [(label, text) for label, text in remarks.items() if text]
         return printing.format_html_table(self.method, rows)

@@ -56,7 +56,8 @@ class ModelSummary(printing.TableResult):  # numpydoc ignore=PR01
         pandas.DataFrame
             The maximal correlation or the probe's AUC, any verdict, the performance of the model
             and of its baselines, and the strength. Under a limit, `estimate` comes from rows that
-            chose nothing, and `validation_estimate` and `upper_limit` from the validation rows.
+            the fit did not use, and `validation_estimate` and `upper_limit` from the validation
+            rows.
 
         Examples
         --------

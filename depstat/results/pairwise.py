@@ -36,6 +36,7 @@ class PairwiseResult(printing.TableResult):
     _has_targets: bool
     _screen: ScreenTests
     _estimate_name: str
+    _design: str
     _compute_estimates: Callable[[IntArray], FloatArray]
 
     def _add_names(self, tests: pd.DataFrame) -> pd.DataFrame:
@@ -85,6 +86,8 @@ class PairwiseResult(printing.TableResult):
             f"p-value below {level:g}",
             f"P value adjustment method: {self.p_adjust}",
         ]
+        if self._design:
+            lines.append(f"design: {self._design}")
         smallest = tested.nsmallest(MAX_PRINTED_ROWS, "pvalue", keep="all")
         smallest = smallest.sort_values(["pvalue", "statistic"], ascending=[True, False])
         smallest = smallest.head(MAX_PRINTED_ROWS)

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.policy import GROUP_POLICY
+from depstat.conditioning.strata import GROUP_POLICY
 from depstat.data import Column, Sample, Variable
 from depstat.effect import Effect
-from depstat.inference.localization import partition_column
+from depstat.localization import partition_column
 
 BLUE, RED, GREY = "#2b6cb0", "#c53030", "#a0aec0"
 MAX_POINTS = 4000
@@ -61,8 +61,8 @@ def plot_relation(
     f, g = effect.get_transformations()
     _draw_data(data, sample, f, g, _select_rows(sample.x, f))
     x, y = sample.x, sample.y
-    if effect.adjusted:
-        (x, y), (f, g) = effect.adjusted[0], effect.adjusted[1]()
+    if adjustment := effect.adjustment:
+        (x, y), f, g = adjustment.variables, f[adjustment.order], g[adjustment.order]
     _draw_transformation(left, x, f, _select_rows(x, f), "f")
     _draw_transformation(right, y, g, _select_rows(y, g), "g")
     for ax in grid.flat:

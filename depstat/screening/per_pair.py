@@ -13,10 +13,12 @@ import pandas as pd
 
 from depstat.backend import FloatArray, IntArray
 from depstat.data.column_store import ColumnStore
-from depstat.effect.deferred import DeferredEstimate, EffectEstimator
-from depstat.inference import ResamplingBudget, run_test
+from depstat.effect.deferred import DeferredEstimate
+from depstat.inference import ResamplingBudget, plan_test, run_test
 from depstat.measures import Measure
 from depstat.parallel import run_tasks
+from depstat.planning import plan_analysis
+from depstat.validation import UntestableError
 
 MIN_THREADED_ROWS = 20_000  # with fewer rows, the interpreter dominates and holds the GIL
 MIN_MULTIPROCESS_PAIRS = 2000  # fewer pairs finish before a process has started
@@ -36,9 +38,11 @@ class PairScheduler:
         rows = self._map_pairs(partial(_test_pair, measure, budget, seed), pairs, measure.holds_gil)
         return pd.DataFrame(rows, columns=TEST_COLUMNS)
 
-    def compute_estimates(self, estimator: EffectEstimator, pairs: IntArray) -> FloatArray:
+    def compute_estimates(
+        self, measure: Measure | None, conf_level: float, pairs: IntArray
+    ) -> FloatArray:
         """Return the (m, 3) estimates and confidence limits of (m, 2) `pairs`."""
-        rows = self._map_pairs(partial(_estimate_pair, estimator), pairs, holds_gil=False)
+        rows = self._map_pairs(partial(_estimate_pair, measure, conf_level), pairs, holds_gil=False)
         return np.array(rows, dtype=float).reshape(-1, 3)
 
     def _map_pairs(
@@ -70,17 +74,20 @@ def _test_pair(
     try:
         sample = store.build_sample(i, j)
         n = sample.n
-        outcome = run_test(measure, sample, "auto", budget, np.random.default_rng([seed, i, j]))
-    except ValueError as error:
+        rng = np.random.default_rng([seed, i, j])
+        outcome = run_test(measure, plan_test(measure, sample), "auto", budget, rng)
+    except UntestableError as error:
         return nan, nan, n, measure.name, str(error)
     return outcome.statistic, outcome.pvalue, n, outcome.measure_name, ""
 
 
 def _estimate_pair(
-    estimator: EffectEstimator, store: ColumnStore, i: int, j: int
+    measure: Measure | None, conf_level: float, store: ColumnStore, i: int, j: int
 ) -> tuple[float, float, float]:
     sample = store.build_sample(i, j)
     try:
-        return DeferredEstimate(estimator, sample).values
-    except ValueError:  # a `method` function can test data beyond the size limits of the estimate
+        return DeferredEstimate(plan_analysis(sample), conf_level, measure).values
+    except (
+        UntestableError
+    ):  # a `method` function can test data beyond the size limits of the estimate
         return nan, nan, nan

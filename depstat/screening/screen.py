@@ -10,13 +10,13 @@ import pandas as pd
 
 from depstat.backend import Backend, IntArray
 from depstat.inference import ResamplingBudget
-from depstat.inference.adjustment import (
+from depstat.inference.budget import SharedNulls
+from depstat.measures.protocols import Measure, SupportsMoments
+from depstat.multiple_testing import (
     TRUNCATABLE_ADJUSTMENTS,
     adjust_pvalues,
     compute_raw_threshold,
 )
-from depstat.inference.shared_null import SharedNulls
-from depstat.measures.protocols import Measure, SupportsMoments
 from depstat.parallel import run_tasks
 from depstat.screening.per_pair import PairScheduler
 from depstat.screening.tiles import TileResult, compute_tile, group_columns, iter_tiles
@@ -24,7 +24,9 @@ from depstat.screening.tiles import TileResult, compute_tile, group_columns, ite
 MAX_PAIRS = 500_000_000
 MAX_KEPT_PAIRS = 50_000_000
 MAX_UNTILED_PAIRS = 2_000_000
-MOMENT_BUDGET = ResamplingBudget(max_exceedances=20, max_operations=1e9, max_tail_correction=4)
+MOMENT_BUDGET = ResamplingBudget(
+    max_exceedances=20, max_operations=1e9, max_tail_correction=4, orients_rows=False
+)
 
 
 class ScreenTests(NamedTuple):

@@ -34,6 +34,7 @@ from depstat.measures.moment_statistic import MomentStatistic
 from depstat.measures.protocols import Measure, SupportsMoments
 from depstat.measures.reductions import MomentReduction
 from depstat.screening.fine_scale import FineScaleColumns
+from depstat.validation import UntestableError
 
 MAX_CPU_ROWS = 8000  # with more rows, a contingency table for each pair is faster
 MIN_GROUP_SIZE = 4
@@ -53,8 +54,11 @@ class FeatureGroup:
     def __init__(self, variables: dict[int, Variable], measure: Measure, backend: Backend) -> None:
         assert isinstance(measure, SupportsMoments)
         indices, features = list(variables), list(map(measure.get_features, variables.values()))
-        columns = [variable.columns[0] for variable in variables.values()]
-        self.fine = FineScaleColumns(columns, backend) if measure.has_fine_scale_test else None
+        self.fine = (
+            FineScaleColumns(list(variables.values()), backend)
+            if measure.has_fine_scale_test
+            else None
+        )
         self.indices, self.weights = np.array(indices), features[0].basis.weights
         self.features, self._backend = features, backend
         # Columns without ties share one basis.
@@ -125,7 +129,7 @@ def _is_tileable(measure: Measure, variable: Variable) -> bool:
         return False
     try:
         statistic = measure.bind_pair(variable, variable)
-    except ValueError:  # the pair's own test reports it
+    except UntestableError:  # the pair's own test reports it
         return False
     return isinstance(statistic, MomentStatistic) and asymptotic.is_affordable(statistic.reduction)
 
@@ -147,16 +151,20 @@ def iter_tiles(
                         yield Tile(x, x_columns, y, y_columns, reduction)
 
 
-def _test_fine_scale(tile: Tile, max_pvalue: float) -> tuple[FloatArray, FloatArray]:
-    """Return the matrix of fine-scale p-values, and a mask of the pairs that have one."""
+def _test_fine_scale(tile: Tile, max_pvalue: float) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return matrices: the fine-scale p-values, the pairs that have one, and the design effects."""
     x, x_columns, y, y_columns, _ = tile
     if not (x.fine and y.fine):
         shape = len(x.indices[x_columns]), len(y.indices[y_columns])
-        return np.ones(shape), np.zeros(shape, dtype=bool)
-    forward = x.fine.compute_pvalues(x_columns, y.fine, y_columns, max_pvalue)
-    backward = y.fine.compute_pvalues(y_columns, x.fine, x_columns, max_pvalue)
+        return np.ones(shape), np.zeros(shape, dtype=bool), np.ones(shape)
+    effects = np.maximum(
+        x.fine.estimate_design_effects(x_columns, y.fine, y_columns),
+        y.fine.estimate_design_effects(y_columns, x.fine, x_columns).T,
+    )
+    forward = x.fine.compute_pvalues(x_columns, y.fine, y_columns, effects, max_pvalue)
+    backward = y.fine.compute_pvalues(y_columns, x.fine, x_columns, effects.T, max_pvalue)
     direction_counts = 1 * x.fine.is_fine[x_columns, None] + y.fine.is_fine[y_columns]
-    return direction_counts.clip(1) * np.minimum(forward, backward.T), direction_counts > 0
+    return direction_counts.clip(1) * np.minimum(forward, backward.T), direction_counts > 0, effects
 
 
 def _refine_pvalue(moments: MomentStatistic, tail_pvalue: float, budget: ResamplingBudget) -> float:
@@ -181,10 +189,12 @@ def compute_tile(
     )
     i, j = xp.nonzero(x_indices[:, None] < y_indices)
     z = sums.reshape(len(x_indices), p, len(y_indices), q)[i, :, j] * ((n - 1) ** 0.5 / n)
-    scores, pair_count = reduction(z), len(z)
-    fine, is_combined = (
+    fine, is_combined, design_effects = (
         values[to_numpy(i), to_numpy(j)] for values in _test_fine_scale(tile, max_pvalue)
     )
+    if design_effects.max(initial=1) > 1:
+        z *= backend.from_numpy(design_effects[:, None, None] ** -0.5)
+    scores, pair_count = reduction(z), len(z)
     i, j = i + x_columns.start, j + y_columns.start
     if max_pvalue < 1:  # the margin covers pairs that resampling would move below the threshold
         is_kept = scores >= asymptotic.compute_critical_score(reduction, min(0.5, 2 * max_pvalue))

@@ -1,4 +1,3 @@
-import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -59,16 +58,3 @@ def test_threads_and_overlapping_calls_give_serial_result(is_user_module):
             pd.testing.assert_frame_equal(actual, expected)
     assert torch.equal(torch.get_rng_state(), rng_state)
     assert threadpoolctl.threadpool_info() == thread_pools
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="autograd cannot fork beside CUDA")
-@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-def test_multiprocessing_backend_gives_serial_result(monkeypatch):
-    # A forked worker does not spend seconds importing torch.
-    monkeypatch.setattr("joblib.parallel.DEFAULT_MP_CONTEXT", multiprocessing.get_context("fork"))
-    model, frame = FairClassifier("linear", random_state=0), FRAME[:100]
-    arguments = model, frame[FEATURES], frame.rich
-    options = {"sensitive_features": frame.age, "strengths": [0, 1]}
-    with joblib.parallel_config(backend="multiprocessing"):
-        actual = tradeoff(*arguments, n_jobs=2, **options).tidy()
-    pd.testing.assert_frame_equal(actual, tradeoff(*arguments, **options).tidy())

@@ -232,7 +232,6 @@ def test_rows_without_design_are_counted():
 @pytest.mark.parametrize(
     ("design", "error_type", "pattern"),
     [
-        ({"time": True, "freq_weights": [1, 2] * 20}, ValueError, "cannot be combined"),
         ({"cluster": "person"}, TypeError, "Pass the column itself"),
         ({"freq_weights": [1] + [0] * 39}, ValueError, "leave 1 observations"),
         ({"freq_weights": [2_000_000] * 40}, ValueError, "audit a random sample"),

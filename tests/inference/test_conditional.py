@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from statsmodels.datasets import grunfeld
 import depstat as ds
 from benchmarks.confounders import DEVELOPMENT
 from benchmarks.level import compute_max_plausible_rate
-from tests.cases import METHODS, columns, seeds
+from tests.cases import METHODS, assert_pooled_level, columns, seeds
 
 # Admitted and rejected men, then women, in six departments: R's UCBAdmissions.
 ADMISSIONS = np.array(
@@ -55,24 +57,21 @@ def draw_rare_flags(rng):
     return *(rng.random((2, 500)) < 0.03), rng.normal(size=500)
 
 
+NULLS = {name: partial(draw, n=200, d=5, rho=0) for name, draw in DEVELOPMENT.items()} | {
+    draw.__name__: draw
+    for draw in (draw_sites, draw_weekends, draw_obesity, draw_checkerboard, draw_rare_flags)
+}
+
+
+def test_pooled_level(rng):
+    pvalues = {name: [compute_pvalue(*f(rng), rng) for _ in range(50)] for name, f in NULLS.items()}
+    assert_pooled_level(pvalues)
+
+
 @pytest.mark.parametrize("family", DEVELOPMENT)
-def test_level_and_power_given_five_confounders(family, rng):
-    null, alternative = (
-        np.array(
-            [compute_pvalue(*DEVELOPMENT[family](rng, 200, 5, rho), rng) for _ in range(count)]
-        )
-        for rho, count in ((0, 50), (0.45, 6))
-    )
-    assert np.mean(null <= 0.05) <= compute_max_plausible_rate(50)
-    assert np.mean(alternative <= 0.05) >= 0.5
-
-
-@pytest.mark.parametrize(
-    "draw", [draw_sites, draw_weekends, draw_obesity, draw_checkerboard, draw_rare_flags]
-)
-def test_level_given_codes_dates_and_thresholds(draw, rng):
-    pvalues = np.array([compute_pvalue(*draw(rng), rng) for _ in range(60)])
-    assert np.mean(pvalues <= 0.05) <= compute_max_plausible_rate(60)
+def test_power_given_five_confounders(family, rng):
+    samples = (DEVELOPMENT[family](rng, 300, 5, 0.5) for _ in range(5))
+    assert max(compute_pvalue(*sample, rng) for sample in samples) <= 0.05
 
 
 @pytest.mark.parametrize(
@@ -98,9 +97,8 @@ def test_strong_partial_correlation_given_six_columns():
 
 def test_many_factors_are_adjusted_additively(rng):
     data = grunfeld.load_pandas().data
-    assert (
-        ds.independence_test("invest ~ value | firm + factor(year)", data=data, rng=0).pvalue < 0.01
-    )
+    formula = "invest ~ value | firm + factor(year)"
+    assert ds.independence_test(formula, data=data, time=False, rng=0).pvalue < 0.01
     z, (a, b) = rng.integers(2, size=(300, 14)), rng.normal(size=(2, 300))
     assert compute_pvalue(z.sum(1) + a, z.sum(1) + a + b, z) <= 0.01
 

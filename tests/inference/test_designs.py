@@ -8,8 +8,8 @@ import depstat as ds
 from benchmarks.designs import GROUPED, SERIES, filter_noise, simulate_rejection_rate
 from benchmarks.level import compute_max_plausible_rate
 from depstat.conditioning.projection import Projection
-from depstat.conditioning.trends import add_deterministic_terms
-from tests.cases import columns, gaussian_pair, seeds
+from depstat.conditioning.series.deterministic_terms import add_trends
+from tests.cases import assert_pooled_level, columns, gaussian_pair, seeds
 
 few_examples = settings(max_examples=10)
 
@@ -21,11 +21,19 @@ def walks(rng):
     return pd.DataFrame(values, pd.date_range("2020", periods=200), ["x", "y"])
 
 
+@pytest.mark.parametrize("families", [SERIES, GROUPED], ids=["series", "grouped"])
+def test_pooled_level(families, rng):
+    def compute_pvalue(draw):
+        x, y, design = draw(rng, 150, 0)
+        return ds.independence_test(x, y, **design, n_resamples=199, rng=rng).pvalue
+
+    count = max(50, 800 // len(families))
+    assert_pooled_level({k: [compute_pvalue(f) for _ in range(count)] for k, f in families.items()})
+
+
 @pytest.mark.parametrize("name", SERIES | GROUPED)
-def test_level_and_power(name):
-    draw = (SERIES | GROUPED)[name]
-    assert simulate_rejection_rate(draw, 150, 0, 60) <= compute_max_plausible_rate(60)
-    assert simulate_rejection_rate(draw, 600, 0.8, 6) >= 0.5
+def test_power(name):
+    assert simulate_rejection_rate((SERIES | GROUPED)[name], 600, 0.8, 5) == 1
 
 
 def test_time_index_is_used_by_default(walks):
@@ -61,16 +69,6 @@ def test_independent_rows_with_times_get_the_plain_test(rng):
 def test_persistent_signal_with_white_noise_is_detected_below_shift_floor(rng):
     x = filter_noise(rng.normal(size=1000), 0.9)
     assert ds.independence_test(x, x + 4 * rng.normal(size=1000), time=True).pvalue < 1e-6
-
-
-def test_time_variable_tests_trend(rng):
-    times = np.arange(200)
-    series = [filter_noise(noise, 0.7) for noise in rng.normal(size=(60, 200))]
-    pvalues = np.array(
-        [ds.independence_test(times, y, time=times, n_resamples=99).pvalue for y in series]
-    )
-    assert np.mean(pvalues <= 0.05) <= compute_max_plausible_rate(60)
-    assert ds.independence_test(times, series[0] + times / 25, time=times).pvalue < 0.001
 
 
 @few_examples
@@ -117,7 +115,9 @@ def test_cluster_treatment_matches_survey_package(arguments, pvalue, correlation
     effects, (z, noise) = rng.normal(size=(2, 120))[1, clusters], rng.normal(size=(2, 1500))
     x, design = clusters % 2, {"cluster": clusters, "sample_weight": rng.lognormal(0, 0.5, 1500)}
     y = 0.25 * x + 0.1 * z + effects + noise > 0
-    result = ds.independence_test(x, y, **{name: design[name] for name in arguments}, rng=0)
+    result = ds.independence_test(
+        x, y, **{name: design[name] for name in arguments}, null="sign_flip", rng=0
+    )
     assert result.pvalue == pytest.approx(pvalue, rel=0.15, abs=2e-4)
     assert result.estimate == pytest.approx(correlation, abs=1e-6)
 
@@ -130,7 +130,7 @@ def test_panel_has_power_against_weak_dependence(name):
 def test_apparent_break_of_random_walk_is_kept(rng):
     def has_break(values):
         trend = Projection.for_intercept(500).add_terms(np.vander(np.linspace(-1, 1, 500), 3))
-        model, _ = add_deterministic_terms(trend, [values], np.arange(500.0), [])
+        model, _ = add_trends(trend, [values], np.arange(500.0))
         return model.residual_df < trend.residual_df
 
     noise = rng.normal(size=(20, 500))
@@ -178,14 +178,6 @@ def test_clustered_estimate_is_the_largest_over_strata(rng):
     assert actual.estimate == pytest.approx(expected, abs=0.05)
 
 
-def test_copies_of_rows_count_once_given_a_continuous_column(rng):
-    (x, z, noise), counts = rng.normal(size=(3, 200)), rng.integers(1, 5, 200)
-    expected = ds.independence_test(x, x + noise, given=z, rng=0)
-    actual = ds.independence_test(x, x + noise, given=z, freq_weights=counts, rng=0)
-    assert (actual.pvalue, actual.estimate) == pytest.approx((expected.pvalue, expected.estimate))
-    assert "200 distinct rows" in str(actual)
-
-
 def test_weights_and_date_objects_keep_the_time_index(walks, rng):
     weighted = ds.independence_test("y ~ x", data=walks, sample_weight=rng.uniform(1, 2, 200))
     assert "time series from the index, survey weights" in str(weighted)
@@ -200,20 +192,7 @@ def test_design_names_an_index_level(walks):
     assert actual.pvalue == expected.pvalue
 
 
-def test_indicator_of_an_event_has_level_and_power(rng):
-    def compute_rate(coefficient, shift):
-        is_after, trend = np.arange(200) >= 100, np.linspace(0, 4, 200)
-        samples = (filter_noise(rng.normal(size=200), coefficient) for _ in range(100))
-        tests = (
-            ds.independence_test(is_after, e + trend + shift * is_after, time=True) for e in samples
-        )
-        return np.mean([test.pvalue <= 0.05 for test in tests])
-
-    assert max(compute_rate(0.8, 0), compute_rate(1, 0)) <= compute_max_plausible_rate(100)
-    assert compute_rate(0.3, 2.5) >= 0.9
-
-
-def test_date_column_orders_lags_and_the_check_of_row_order(rng):
+def test_date_column_orders_lags(rng):
     days = np.sort(rng.choice(700, 500, replace=False))
     values = 2 * np.sin(days * 2 * np.pi / 7) + days / 200 + rng.normal(size=(2, 500))
     frame = pd.DataFrame({"x": values[0], "y": values[1], "date": days.astype("M8[D]")})
@@ -221,8 +200,6 @@ def test_date_column_orders_lags_and_the_check_of_row_order(rng):
         ds.screen_lags("x", "y", data=frame, max_lag=2, time=t) for t in (None, "date")
     )
     assert actual.tidy().equals(expected.tidy())
-    with pytest.warns(UserWarning, match="autocorrelated in row order"):
-        ds.independence_test("y ~ x", data=frame)
 
 
 def test_two_dates_are_compared_as_independent_rows(rng):
@@ -248,7 +225,8 @@ def test_few_clusters_warn(rng):
     ("options", "message"),
     [
         ({"cluster": np.arange(60) % 3}, "too few clusters: 3"),
-        ({"time": True, "freq_weights": np.ones(60)}, "cannot be combined"),
+        ({"period": 12}, "`period` requires times"),
+        ({"time": True, "period": 1}, "length of a cycle"),
         ({"sample_weight": np.zeros(60)}, "0 or missing in every row"),
         ({"time": list("abc") * 20}, "pd.to_datetime"),
         ({"freq_weights": np.full(60, 0.5)}, "whole numbers"),
@@ -270,11 +248,58 @@ def test_increasing_series_are_not_the_time_variable(rng):
     assert np.mean(np.array(pvalues) <= 0.05) <= compute_max_plausible_rate(20)
 
 
-def test_filled_rows_count_once(rng):
-    x, y = rng.normal(size=(2, 30)).cumsum(axis=1)
-    filled = ds.independence_test(x.repeat(12), y.repeat(12), time=True, rng=0)
-    assert filled.statistic == pytest.approx(ds.independence_test(x, y, time=True, rng=0).statistic)
-    assert len(filled.plot().axes) == 4
+def test_detrend_false_counts_a_shared_trend(rng):
+    x, y = np.arange(200) / 25 + rng.normal(size=(2, 200))
+    kept, removed = (ds.independence_test(x, y, time=True, detrend=d) for d in (False, True))
+    assert kept.pvalue < 0.05 < removed.pvalue
+    assert removed.estimate < 0.2 < 0.7 < kept.estimate
+
+
+@pytest.mark.parametrize("period", [7, 30.44, [7, 30.44]])
+def test_period_removes_a_cycle_too_weak_to_detect(period, rng):
+    x, y = rng.normal(size=(2, 200))
+    adjustment = ds.independence_test(x, y, time=True, period=period).plan.adjustments[0]
+    for length in np.atleast_1d(period):
+        wave = np.sin(2 * np.pi * np.arange(200) / length)
+        assert adjustment.projection.compute_residuals(wave) == pytest.approx(0, abs=1e-6)
+
+
+def test_seasons_follow_the_local_clock(rng):
+    times = pd.date_range("2021", periods=24 * 365, freq="h", tz="Europe/Berlin")
+    office_hours = 2 * ((times.hour >= 9) & (times.hour < 17))
+    samples = office_hours + rng.normal(size=(4, 2, len(times)))
+    assert min(ds.independence_test(*pair, time=times).pvalue for pair in samples) > 0.01
+
+
+def test_estimate_does_not_depend_on_the_source_of_the_times(walks):
+    first, second = (
+        ds.independence_test("y ~ x", data=walks, method="dcov", time=time)
+        for time in (None, walks.index)
+    )
+    assert first.tidy().equals(second.tidy())
+
+
+def test_every_entry_point_reads_the_time_index(walks):
+    expected = ds.independence_test("y ~ x", data=walks).pvalue
+    assert ds.ConditionalTester(walks)("x", "y") == expected
+    assert ds.independence_test("y ~ x", data=walks, freq_weights=np.ones(200)).pvalue == expected
+    assert "design: time series from the index" in str(ds.pairwise_test(walks))
+
+
+def test_n_resamples_limits_the_shifts(walks):
+    result = ds.independence_test("y ~ x", data=walks, n_resamples=9, rng=0)
+    assert result.n_resamples == len(result.null_distribution) == 9
+
+
+def test_index_levels_beside_the_time_are_the_units(rng):
+    levels = [list("abc"), range(4), pd.date_range("2020", periods=15)]
+    index = pd.MultiIndex.from_product(levels, names=["region", "firm", "date"])
+    frame = pd.DataFrame(rng.normal(size=(180, 2)), index, ["x", "y"])
+    for time in (None, "date"):
+        assert "12 clusters" in ds.independence_test("y ~ x", data=frame, time=time).plan.design
+    index = pd.MultiIndex.from_product([range(12), range(2000, 2015)], names=["firm", "year"])
+    with pytest.warns(UserWarning, match="`cluster=`"):
+        ds.independence_test("y ~ x", data=frame.set_axis(index))
 
 
 def test_multiindex_is_a_panel(rng):

@@ -27,7 +27,7 @@ def test_level(margins, rng):
 
 @pytest.mark.parametrize("is_swapped", [False, True])
 def test_fine_structure_is_detected_and_measured(is_swapped, rng):
-    uniform, integers, days = rng.random(1000), rng.integers(1000, size=1000), np.arange(730)
+    uniform, integers, days = rng.random(1000), rng.integers(120, size=1000), np.arange(730)
     weekend = 2.0 * (days % 7 > 4)
     cases = [
         (uniform, np.sin(60 * np.pi * uniform), 1),

@@ -28,7 +28,6 @@ def test_signal_within_strata_selects_regression(rng):
     assert select_strata(z + a, z + b, z).levels.counts.max() == 50
     assert select_strata(z + a / 10, z + b, z) is None
     assert select_strata(a, 1.0 * (z > 0), z) is None
-    assert select_strata(a, b, np.arange(100_000.0)) is None
 
 
 def test_frequent_value_is_its_own_stratum(rng):

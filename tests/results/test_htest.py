@@ -12,9 +12,10 @@ MARKUP_NAME = r"<b>$\frac$ cost"
 def test_printout_has_the_layout_of_cor_test():
     lines = str(ds.independence_test(table=REFERENCE["hair_eye"]["counts"])).split("\n")
     assert lines[1].startswith("\tPearson's chi-squared test of independence")
-    assert lines[-9:-5] == [
+    assert lines[-10:-5] == [
         "data:  rows and columns",
         "X-squared = 138.29, df = 9, p-value < 2.2e-16",
+        "null hypothesis: columns is independent of rows",
         "alternative hypothesis: true maximal correlation is greater than 0",
         "95 percent confidence interval:",
     ]

@@ -16,9 +16,9 @@ from depstat.data import Column
 from depstat.fair_fit.estimators import modules
 from depstat.fair_fit.estimators.base import StepPlan
 from depstat.fair_fit.estimators.objective import PredictorObjective, prepare_penalty_states
-from depstat.fair_fit.estimators.rounding import ScoreRounding
 from depstat.fair_fit.estimators.subgroup_weights import SubgroupKey, SubgroupWeights
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
+from depstat.fair_fit.stages.rounding import ScoreRounding
 from depstat.fair_fit.training.global_state import isolate_training
 from depstat.fair_fit.training.networks import StackedMLP
 from depstat.fair_fit.training.solvers import AdamSolver, LBFGSSolver, Solver

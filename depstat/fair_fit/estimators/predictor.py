@@ -17,14 +17,14 @@ from depstat.data import Column
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.fair_fit.estimators import modules
 from depstat.fair_fit.estimators.base import FairEstimator, StepPlan, TrainingData
-from depstat.fair_fit.estimators.boosting import BoostedInputs, fit_boosted_inputs, is_pipeline
 from depstat.fair_fit.estimators.fitting import PredictorTrainer, PreparedFit
-from depstat.fair_fit.estimators.rounding import ScoreRounding, requires_rounding
 from depstat.fair_fit.options import check_number
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
 from depstat.fair_fit.penalties.registry import PenaltyMethod, create_kernel, resolve_penalty
 from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder
 from depstat.fair_fit.preprocessing.features import encode_features, read_features
+from depstat.fair_fit.stages.boosting import BoostedInputs, fit_boosted_inputs, is_pipeline
+from depstat.fair_fit.stages.rounding import ScoreRounding, requires_rounding
 from depstat.fair_fit.summary import FitSummary
 from depstat.fair_fit.training.devices import CPU, select_device, select_inference_device
 from depstat.fair_fit.training.global_state import isolate_training, use_standard_settings

@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from depstat.backend import FloatArray
-from depstat.fair_fit.estimators.boosting import BoostedInputs
-from depstat.fair_fit.estimators.rounding import ScoreRounding
-from depstat.fair_fit.estimators.trees import TreeEnsemble
 from depstat.fair_fit.penalties.registry import get_penalties
 from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder, NumericEncoder
+from depstat.fair_fit.stages.boosting import BoostedInputs
+from depstat.fair_fit.stages.rounding import ScoreRounding
+from depstat.fair_fit.stages.trees import TreeEnsemble
 
 TAG_KEY = "__kind__"
 

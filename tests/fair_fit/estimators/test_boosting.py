@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from depstat import fair_fit
-from depstat.fair_fit.estimators.trees import TreeEnsemble
+from depstat.fair_fit.stages.trees import TreeEnsemble
 from tests.fair_fit.samples import FEATURES, draw_frame, draw_numbers, simulate_wages
 
 FRAME = simulate_wages(150)

@@ -1,0 +1,177 @@
+"""Regression on the conditioning columns, by forward selection of blocks of terms."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from math import log
+
+import numpy as np
+
+from depstat.backend import FloatArray
+from depstat.conditioning.projection import Projection
+from depstat.conditioning.regression.candidates import (
+    MAX_PARENTS,
+    MIN_EVIDENCE,
+    Candidate,
+    TermCandidateGenerator,
+)
+from depstat.conditioning.regression.confounders import MAX_SEARCH_ROWS, Confounders
+from depstat.conditioning.regression.splines import compute_chernoff_exponent, compute_df_cost
+from depstat.data.column import Levels
+
+MAX_ROUNDS = 14  # bounds the time; a search typically ends within five
+MIN_FACTOR_EVIDENCE = 0.3  # a p-value of about 0.2, since undetected codes cause a large bias
+ROUNDING_VARIANCE = 1e-12  # a residual variance that single precision can explain
+MAX_RELEVANT_COLUMNS = 6  # kernels in more dimensions fit nothing
+MIN_RELEVANCE = 6.0  # a squared t statistic
+
+
+class Regression:
+    """Models one of several transformations of a variable, whichever has the highest likelihood.
+
+    `targets` is (n, k) with unit variances, and `log_jacobians` has their mean log derivatives.
+    """
+
+    def __init__(
+        self,
+        confounders: Confounders,
+        projection: Projection,
+        targets: FloatArray,
+        log_jacobians: FloatArray | None = None,
+        min_evidence: float = MIN_EVIDENCE,
+    ) -> None:
+        self._confounders, self.projection, self._targets = confounders, projection, targets
+        self._log_jacobians = np.zeros(1) if log_jacobians is None else log_jacobians
+        self._min_evidence, self._all_residuals = (
+            min_evidence,
+            projection.compute_residuals(targets),
+        )
+        self._refinements: list[partial[Iterator[Candidate]]] = []
+        self._min_df = confounders.min_residual_df
+        self.active_columns: set[int] = set()
+        """The coordinates of the nonlinear terms and, finally, of the strong linear ones."""
+        self.has_converged = False
+        head = targets[:MAX_SEARCH_ROWS, 0]  # an outlier must not set the scale of the rounding
+        spread = np.median(abs(head - np.median(head))) or 1.0
+        self._rounding_variance = ROUNDING_VARIANCE * max(spread**2, 1e-10)
+        self._select_target()
+
+    @property
+    def fitted(self) -> FloatArray:
+        return self._targets[:, self.target_index] - self.residuals
+
+    @property
+    def is_exact(self) -> bool:
+        return self.residual_variance < self._rounding_variance
+
+    def _select_target(self) -> None:
+        errors = np.einsum("ij,ij->j", self._all_residuals, self._all_residuals) + 1e-300
+        self.target_index = index = int(np.argmax(self._log_jacobians - np.log(errors) / 2))
+        self.residuals = np.ascontiguousarray(self._all_residuals[:, index])
+        if errors[index] < 1e-6 * self.projection.n:  # a second pass removes the first one's error
+            self.residuals = self.projection.compute_residuals(self.residuals)
+            errors[index] = self.residuals @ self.residuals + 1e-300
+        self.residual_variance = float(errors[index] / max(self.projection.residual_df, 1))
+
+    def _create_scan(self) -> TermCandidateGenerator:
+        return TermCandidateGenerator(
+            self._confounders,
+            self.projection,
+            self.residuals / (self.residual_variance * self._confounders.design_effect) ** 0.5,
+        )
+
+    def select_terms(self, max_rounds: int = MAX_ROUNDS, *, adds_factors: bool = True) -> None:
+        factors, retry_count = list(self._confounders.optional_factors) if adds_factors else [], 0
+        for round_index in range(max_rounds):
+            if self.is_exact:
+                break
+            # Codes have an effect on every level, which would otherwise enter as many splines.
+            if round_index == 1 and self._add_best_factor(factors, 10):
+                continue
+            scan, refinements = self._create_scan(), self._refinements[: 4 * MAX_PARENTS]
+            self._refinements = []
+            candidates = [*scan.propose_candidates(self.fitted)]
+            candidates += [candidate for refine in refinements for candidate in refine(scan)]
+            if self.add_significant(candidates) or self._add_best_factor(factors):
+                continue
+            if not self._add_interactions(scan, retry_count):
+                self.has_converged = True
+                break
+            retry_count += 1
+        self.active_columns = set(self._rank_columns())
+
+    def _add_interactions(self, scan: TermCandidateGenerator, retry_count: int) -> bool:
+        return retry_count < 2 and self.add_significant(
+            scan.propose_interactions(self._rank_columns())
+        )
+
+    def _rank_columns(self) -> list[int]:
+        """Return the coordinates with a clear linear or nonlinear effect, the strongest first."""
+        linear = self._confounders.linear
+        scores = (self.fitted @ linear) ** 2 / len(linear) / (self.residual_variance + 1e-9)
+        scores[list(self.active_columns)] += MIN_RELEVANCE
+        return [
+            j
+            for j in np.argsort(-scores)[:MAX_RELEVANT_COLUMNS].tolist()
+            if scores[j] >= MIN_RELEVANCE
+        ]
+
+    def _add_best_factor(
+        self, factors: list[tuple[Levels, float]], min_evidence: float = 0
+    ) -> bool:
+        """Add the most significant of `factors`, and remove it from the list."""
+        if not factors:
+            return False
+        scan = self._create_scan()
+        evidence = [scan.compute_factor_evidence(factor) - cost for factor, cost in factors]
+        for index in np.argsort(evidence)[::-1].tolist():
+            is_large = len(factors[index][0].counts) > self.projection.n / 6
+            threshold = (
+                2 * MIN_EVIDENCE if is_large else MIN_FACTOR_EVIDENCE + log(len(factors)) / 2
+            )
+            if evidence[index] < max(min_evidence, threshold + self._min_evidence - MIN_EVIDENCE):
+                continue
+            projection = self.projection.add_factor(factors[index][0])
+            if projection and projection.residual_df >= self._min_df:
+                self.projection = projection
+                self._all_residuals = projection.compute_residuals(self._targets)
+                self._select_target()
+                del factors[index]
+                return True
+        return False
+
+    def _test_candidate(self, candidate: Candidate) -> tuple[float, FloatArray]:
+        """Return the penalized evidence of a likelihood ratio test, and the new directions."""
+        projection = self.projection
+        columns = projection.orthonormalize(candidate.terms)
+        df, residual_df = columns.shape[1], projection.residual_df
+        is_too_large = projection.basis.shape[1] + df > projection.max_terms
+        if not df or is_too_large or residual_df - df < self._min_df or self.is_exact:
+            return -np.inf, columns
+        effects = self.residuals @ columns
+        share = effects @ effects / (self.residual_variance * residual_df)
+        statistic = -(residual_df - df / 2 - 1) * log(max(1 - share, 1e-30))
+        if statistic > df:  # terms on rows of high variance would otherwise seem significant
+            squares = (self.residuals - columns @ effects) ** 2 + 1e-300
+            statistic /= max(1.0, squares @ np.vecdot(columns, columns) / df / squares.mean())
+        statistic /= self._confounders.design_effect
+        penalty = candidate.penalty + compute_df_cost(df, projection.n)
+        return compute_chernoff_exponent(statistic, df) - penalty, columns
+
+    def add_significant(self, candidates: Iterable[Candidate]) -> bool:
+        """Add the candidates that stay significant after those with more evidence are added."""
+        min_evidence = self._min_evidence
+        tests = [(*self._test_candidate(candidate), candidate) for candidate in candidates]
+        tests = [test for test in tests if test[0] > min_evidence]
+        tests.sort(key=lambda test: test[1].shape[1] / 2 - test[0])
+        for rank, (first_evidence, columns, candidate) in enumerate(tests):
+            evidence, columns = (
+                self._test_candidate(candidate) if rank else (first_evidence, columns)
+            )
+            # A candidate that overlaps an accepted one waits for that one's refinements.
+            if evidence > max(min_evidence, 0.6 * first_evidence):
+                self.projection = self.projection.add_orthonormal(columns)
+                self._all_residuals -= columns @ (columns.T @ self._all_residuals)
+                self._select_target()
+                self._refinements += candidate.refinements
+                self.active_columns.update(candidate.columns)
+        return bool(tests)

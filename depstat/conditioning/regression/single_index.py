@@ -1,0 +1,93 @@
+"""A spline of a linear or quadratic index of the coordinates, fitted by Gauss-Newton steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from depstat.backend import FloatArray
+from depstat.conditioning.projection import Projection
+from depstat.conditioning.regression.splines import compute_chernoff_exponent, create_spline
+
+MAX_STEPS = 12
+MAX_QUADRATIC_COLUMNS = 4
+
+
+class _LinkFit(NamedTuple):
+    values: FloatArray
+    basis: FloatArray
+    slopes: FloatArray
+    squared_error: float
+
+
+def fit_single_index(
+    projection: Projection, residuals: FloatArray, inputs: FloatArray, index: FloatArray, size: int
+) -> FloatArray:
+    """Return `size` intervals of splines of the optimized `index`, and their gradient terms.
+
+    The gradient terms absorb the first-order error of the index. The knots move to where the link
+    is steep, so that it can approach a step.
+    """
+    size = int(np.clip(size + 2, 5, 30))
+    fit = _fit_link(projection, residuals, index, None, size)
+    can_extend = inputs.shape[1] <= MAX_QUADRATIC_COLUMNS
+    for _ in range(MAX_STEPS):
+        tolerance = 2 * fit.squared_error / projection.residual_df
+        gradient = fit.slopes[:, None] * inputs
+        coefficients, error = _solve_ridge(projection, residuals, np.hstack([fit.basis, gradient]))
+        step = inputs @ coefficients[-inputs.shape[1] :]
+        fits = (
+            _fit_link(projection, residuals, fit.values + length * step, fit.slopes, size)
+            for length in (1, 0.3)
+        )
+        previous = fit
+        fit = next((f for f in fits if f.squared_error < fit.squared_error), fit)
+        if previous.squared_error - fit.squared_error > tolerance:
+            continue
+        if not can_extend:
+            break
+        i, j = np.triu_indices(inputs.shape[1])
+        extended, can_extend = np.hstack([inputs, inputs[:, i] * inputs[:, j]]), False
+        terms = np.hstack([previous.basis, previous.slopes[:, None] * extended])
+        statistic = (error - _solve_ridge(projection, residuals, terms)[1]) / (
+            tolerance / 2 + 1e-300
+        )
+        if compute_chernoff_exponent(statistic, len(i)) < 1:
+            break
+        inputs = extended
+    return np.hstack([fit.basis, fit.slopes[:, None] * inputs])
+
+
+def _solve_ridge(
+    projection: Projection, target: FloatArray, terms: FloatArray
+) -> tuple[FloatArray, float]:
+    """Return the slightly regularized coefficients of `terms`, and the squared error."""
+    design = projection.compute_residuals(terms)
+    gram = design.T @ design
+    gram.flat[:: len(gram) + 1] += 1e-8 * np.einsum("ij,ij->j", terms, terms) + 1e-100
+    coefficients = np.linalg.solve(gram, target @ design)
+    errors = target - design @ coefficients
+    return coefficients, float(errors @ errors)
+
+
+def _fit_link(
+    projection: Projection,
+    residuals: FloatArray,
+    index: FloatArray,
+    slopes: FloatArray | None,
+    size: int,
+) -> _LinkFit:
+    order = index.argsort()
+    weights = np.ones(len(index))
+    if slopes is not None:  # half of the knots follow the squared slope, apart from the extremes
+        squares, margin = slopes[order] ** 2, len(index) // 25 + 1
+        squares[:margin] = squares[-margin:] = 0
+        weights += squares / (squares.mean() + 1e-300)
+    cumulative = np.cumsum(weights)
+    positions = np.searchsorted(cumulative, cumulative[-1] * np.arange(size) / size)
+    knots = np.unique(np.append(index[order[positions]], index[order[-1]] + 1e-9))
+    basis = create_spline(knots)(index)
+    coefficients, error = _solve_ridge(projection, residuals, basis)
+    # The model's linear terms make the link's linear part arbitrary, so the slopes are centred.
+    slopes = create_spline(knots, coefficients)(index, nu=1)
+    slopes -= np.partition(slopes, len(slopes) // 2)[len(slopes) // 2]
+    return _LinkFit(index, basis, slopes, error)

@@ -1,0 +1,1 @@
+"""Models of time series: sampling steps, deterministic terms and autocorrelated errors."""

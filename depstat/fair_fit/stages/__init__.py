@@ -1,0 +1,1 @@
+"""Fitted stages before and after the network of a predictor."""

@@ -1,0 +1,190 @@
+"""The one function that decides how a sample is analysed."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from depstat.conditioning.adjustment import Adjustment, NuisanceModel, fit_intercept_model
+from depstat.conditioning.clusters import MIN_CLUSTERS, MIN_RELIABLE_CLUSTERS, fit_cluster_model
+from depstat.conditioning.narrow_strata import select_narrow_strata
+from depstat.conditioning.regression.model import fit_regression_model
+from depstat.conditioning.series.autoregression import MIN_SERIAL_EVIDENCE
+from depstat.conditioning.series.model import MIN_ROWS_PER_TIME, MIN_SERIES_ROWS, fit_series_model
+from depstat.conditioning.strata import MIN_MEAN_REPEAT_COUNT, select_strata
+from depstat.conditioning.stratum_model import fit_stratum_model
+from depstat.data import Column, Sample, Variable
+from depstat.data.column import Levels, find_levels
+from depstat.data.design import Design
+from depstat.data.timeline import assign_time_blocks
+from depstat.features.orientation import orient_sample
+from depstat.planning.plan import AnalysisPlan, Decision
+from depstat.planning.time_dependence import compute_change_ratio, is_trend, iter_serial_evidence
+from depstat.validation import UntestableError
+
+MAX_CHANGE_RATIO = 1 / 3  # the year of quarterly data changes a quarter as often as noise
+MIN_REGRESSOR_TIMES = 8  # fewer leave no degrees of freedom for the autocorrelation
+
+
+def plan_analysis(sample: Sample, *, requires_strata: bool = False) -> AnalysisPlan:
+    """Decide what is adjusted for, and how the rows depend on each other. No row is dropped.
+
+    `requires_strata` means that the test resamples rows, so any discrete `given` defines strata.
+    """
+    plan = AnalysisPlan(sample, design=describe_design(sample.x.design))
+    if sample.is_constant:
+        return plan
+    if sample.given is not None:
+        plan = replace(plan, adjusted_for=(sample.given.name,))
+        if sample.given.is_constant:
+            plan = replace(plan, sample=replace(sample, given=None))
+    if sample.x.design.times is not None:
+        plan = _plan_times(plan, find_levels(sample.x.design.times))
+    if plan.route != "rows":
+        return plan
+    if not plan.sample.x.design.is_exchangeable:
+        return _plan_clusters(plan)
+    if (given := plan.sample.given) is None:
+        return plan
+    has_strata = select_strata(given, is_required=requires_strata) is not None
+    result = "it defines strata" if has_strata else "it is regressed out"
+    repeat_count = given.n / len(given.levels.counts)
+    plan = _record(plan, "rows per value of `given`", repeat_count, MIN_MEAN_REPEAT_COUNT, result)
+    model = partial(_fit_given_model, requires_strata=requires_strata)
+    return replace(plan, route="strata" if has_strata else "regression", nuisance_model=model)
+
+
+def _fit_given_model(sample: Sample, requires_strata: bool = False) -> list[Adjustment]:
+    if sample.given is None:
+        return fit_intercept_model(sample)
+    strata = select_strata(sample.given, is_required=requires_strata) or select_narrow_strata(
+        sample
+    )
+    return fit_regression_model(sample) if strata is None else fit_stratum_model(strata, sample)
+
+
+def _record(plan: AnalysisPlan, *fields: Any) -> AnalysisPlan:
+    return replace(plan, decisions=(*plan.decisions, Decision(*fields)))
+
+
+def _replace_design(plan: AnalysisPlan, **fields: Any) -> AnalysisPlan:
+    return replace(plan, sample=plan.sample.with_design(replace(plan.sample.x.design, **fields)))
+
+
+def _count_clusters(design: Design) -> int:
+    return 0 if design.clusters is None else len(find_levels(design.clusters).counts)
+
+
+def describe_design(design: Design) -> str:
+    series = "time series from the index" if design.time_source == "index" else "time series"
+    parts = {
+        series: design.times is not None,
+        f"{_count_clusters(design):,} clusters": design.clusters is not None,
+        "survey weights": design.sample_weights is not None,
+    }
+    return ", ".join(text for text, applies in parts.items() if applies)
+
+
+def _plan_clusters(plan: AnalysisPlan) -> AnalysisPlan:
+    if 0 < (count := _count_clusters(plan.sample.x.design)) < MIN_CLUSTERS:
+        raise UntestableError(
+            f"`cluster` has too few clusters: {count}, while a p-value below 0.05 requires "
+            f"{MIN_CLUSTERS}. To test within these clusters, use them as `given`."
+        )
+    return replace(
+        plan, route="clusters", nuisance_model=partial(fit_cluster_model, _fit_given_model)
+    )
+
+
+def _plan_times(plan: AnalysisPlan, times: Levels) -> AnalysisPlan:
+    """Return a plan with a route, or with a design that has no more use for its times."""
+    sample, design, time_count = plan.sample, plan.sample.x.design, len(times.counts)
+    if time_count == 1 or (design.clusters is None and not design.periods):
+        evidence = 0.0
+        for evidence in accumulate(iter_serial_evidence(sample, times), max):
+            if evidence > MIN_SERIAL_EVIDENCE:
+                break
+        result = (
+            "the times matter" if evidence > MIN_SERIAL_EVIDENCE else "the rows are independent"
+        )
+        plan = _record(plan, "evidence of serial dependence", evidence, MIN_SERIAL_EVIDENCE, result)
+        if evidence <= MIN_SERIAL_EVIDENCE:
+            plan = replace(plan, design=f"{plan.design}, without serial dependence")
+            return _replace_design(plan, times=None)
+    if fixed := _plan_fixed_regressor(plan, times):
+        return fixed
+    is_panel, rows_per_time = (
+        _count_clusters(design) >= MIN_RELIABLE_CLUSTERS,
+        sample.n / time_count,
+    )
+    if is_panel or (design.clusters is None and rows_per_time > MIN_ROWS_PER_TIME):
+        if not is_panel:
+            plan = _record(
+                plan,
+                "rows per time",
+                rows_per_time,
+                MIN_ROWS_PER_TIME,
+                "blocks of times are clusters",
+            )
+            plan = _replace_design(
+                plan,
+                clusters=assign_time_blocks(times) if time_count >= MIN_RELIABLE_CLUSTERS else None,
+            )
+        if not design.detrend:
+            return _replace_design(plan, times=None)
+        model = partial(fit_cluster_model, _fit_given_model)
+        return replace(
+            plan,
+            route="clusters",
+            adjusted_for=(*plan.adjusted_for, "the time"),
+            nuisance_model=partial(_fit_given_time, model, is_panel),
+        )
+    if sample.n < MIN_SERIES_ROWS:
+        raise UntestableError(
+            f"The series have {sample.n} rows, and serial dependence requires {MIN_SERIES_ROWS}. "
+            "If the rows are independent, pass `time=False`."
+        )
+    terms = ("trends", "seasons", "their own past") if design.detrend else ("seasons",)
+    model = partial(fit_series_model, _fit_given_model)
+    return replace(
+        plan, route="series", adjusted_for=plan.adjusted_for + terms, nuisance_model=model
+    )
+
+
+def _fit_given_time(model: NuisanceModel, is_panel: bool, sample: Sample) -> list[Adjustment]:
+    """Condition on time too, which removes what the rows of one time share."""
+    design = sample.x.design
+    assert design.times is not None
+    time = Column("time", "number", design.times, design=design)
+    sample = replace(
+        sample, given=Variable((*(sample.given.columns if sample.given else ()), time))
+    )
+    return model(sample if is_panel else sample.with_design(replace(design, times=None)))
+
+
+def _plan_fixed_regressor(plan: AnalysisPlan, times: Levels) -> AnalysisPlan | None:
+    """Plan a regression on the side that time determines, if there is one."""
+    sample, time_count = orient_sample(plan.sample).sample, len(times.counts)
+    ratios = [min(compute_change_ratio(c, times) for c in v.columns) for v in (sample.x, sample.y)]
+    index = int(np.argmin(ratios))
+    regressor = (sample.x, sample.y)[index]
+    # Rows that share a time and a value of the regressor are one observation of it.
+    threshold = MAX_CHANGE_RATIO if sample.n <= MIN_ROWS_PER_TIME * time_count else np.inf
+    if ratios[index] >= threshold:
+        return None
+    rule, result = f"changes of {regressor.name}, relative to noise", "it is a fixed regressor"
+    plan = _record(plan, rule, ratios[index], threshold, result)
+    if time_count < MIN_REGRESSOR_TIMES:
+        plan = _record(
+            plan, "distinct times", time_count, MIN_REGRESSOR_TIMES, "they are compared as groups"
+        )
+        return _replace_design(plan, times=None)
+    has_trend = any(
+        compute_change_ratio(c, times) == 0 and is_trend(c, times) for c in regressor.columns
+    )
+    terms = ("seasons",) if has_trend or not sample.x.design.detrend else ("the trend", "seasons")
+    return replace(
+        plan, route="fixed_regressor", adjusted_for=plan.adjusted_for + terms, regressor_index=index
+    )
