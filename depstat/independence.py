@@ -12,12 +12,12 @@ from depstat.effect.deferred import DeferredEstimate
 from depstat.features.ranks import get_rank_cells
 from depstat.inference import NULLS, ResamplingBudget, plan_test, run_test
 from depstat.inference.mutual import run_mutual_test
-from depstat.inference.row_order import warn_if_autocorrelated
 from depstat.measures import Method, as_measure
 from depstat.parallel import check_n_jobs, map_in_threads
 from depstat.planning import plan_analysis
 from depstat.results.correlation import MaximalCorrelation
 from depstat.results.htest import HTest
+from depstat.row_order import warn_if_autocorrelated
 from depstat.validation import as_generator, check_choice, check_count, check_fraction
 
 MAX_RESAMPLES = 10**7

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from depstat.backend import FloatArray, IntArray, iter_chunks
-from depstat.conditioning.strata import REGRESSION_POLICY, STANDARD_MARGINS_POLICY
 from depstat.data import Sample, Variable
+from depstat.data.strata import REGRESSION_POLICY, STANDARD_MARGINS_POLICY
 from depstat.features.kde_grid import (
     GridAxis,
     compute_silverman_bandwidth,

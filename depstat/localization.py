@@ -12,8 +12,8 @@ import scipy
 
 from depstat.backend import FloatArray, IntArray
 from depstat.conditioning.adjustment import Adjustment
-from depstat.conditioning.strata import GROUP_POLICY, MIN_STRATUM_ROWS
 from depstat.data import Column, Sample
+from depstat.data.strata import GROUP_POLICY, MIN_STRATUM_ROWS
 from depstat.features.ranks import compute_midranks
 from depstat.multiple_testing import adjust_pvalues
 from depstat.planning import AnalysisPlan
@@ -39,7 +39,8 @@ def partition_column(column: Column) -> Partition:
             f"{column.name} = {_format_value(v)}" for v in column.decode_values(values[frequent])
         ]
         return Partition(
-            level_bins[codes], labels + [f"{column.name}: other"] * (len(counts) > MAX_LABELS)
+            level_bins[codes],
+            labels + ([f"{column.name}: other"] if len(counts) > MAX_LABELS else []),
         )
     bin_count = int(np.clip((counts.sum() / 15) ** 0.5, 2, 6))
     quantile_bins = (compute_midranks(counts) * bin_count).astype(np.intp)

@@ -12,12 +12,12 @@ from depstat.data.design_arguments import DesignArguments
 from depstat.effect.deferred import get_estimate_name
 from depstat.features.ranks import get_rank_cells
 from depstat.inference import plan_test
-from depstat.inference.row_order import warn_if_autocorrelated
 from depstat.measures import Measure, Method, as_measure
 from depstat.multiple_testing import ADJUSTMENTS
 from depstat.parallel import check_n_jobs, map_in_threads
 from depstat.planning.routing import describe_design
 from depstat.results.pairwise import PairwiseResult
+from depstat.row_order import warn_if_autocorrelated
 from depstat.screening.per_pair import PairScheduler
 from depstat.screening.screen import Screen, ScreenTests
 from depstat.validation import as_generator, check_choice, check_fraction

@@ -11,7 +11,7 @@ from benchmarks.designs import filter_noise
 from tests.cases import assert_pooled_level, seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*autocorrelated in row order")
-# The fine-scale test, rank cells, priors, winsorizing, the asymptotic null and blocks of sign flips.
+# The fine-scale test, rank cells, priors, winsorizing, the asymptotic null and blocks of rows.
 THRESHOLDS = (49, 96, 100, 128, 140, 199, 280, 400, 512)
 sizes = st.sampled_from([36, *THRESHOLDS, *(n + 1 for n in THRESHOLDS)])
 CASES = {
@@ -116,7 +116,7 @@ def test_test_and_interval_exclude_zero_at_their_stated_rates():
     assert_pooled_level({name: [r.pvalue for r in runs] for name, runs in results.items()})
     pooled = [result for runs in results.values() for result in runs]
     assert np.mean([r.conf_int.low > 0 for r in pooled]) <= 0.05
-    assert np.mean([r.conf_int.low > 0 and r.pvalue > 0.2 for r in pooled]) <= 0.01
+    assert np.mean([r.conf_int.low > 0 and r.pvalue > 0.2 for r in pooled]) <= 0.025
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -4,6 +4,7 @@ from threading import Lock
 import pytest
 import threadpoolctl
 
+import depstat as ds
 from depstat.parallel import limit_blas_threads
 
 

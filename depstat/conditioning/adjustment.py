@@ -1,7 +1,7 @@
 """The fitted form of every nuisance model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from depstat.backend import FloatArray, IntArray
 from depstat.conditioning.projection import Projection, Rows
 from depstat.data import Sample, Variable
 from depstat.data.column import compute_canonical_order
+from depstat.data.design import Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,13 @@ class Adjustment:
 class NuisanceModel(Protocol):
     def __call__(self, sample: Sample, /) -> list[Adjustment]:
         """Return alternative adjustments in one row order. The estimate uses the first."""
+
+
+def apply_weights(adjustments: list[Adjustment], design: Design) -> list[Adjustment]:
+    """Apply any survey weights of `design`, whose rows must be in the adjustments' order."""
+    if (weights := design.sample_weights) is None:
+        return adjustments
+    return [replace(a, projection=a.projection.reweight(weights)) for a in adjustments]
 
 
 def fit_intercept_model(sample: Sample) -> list[Adjustment]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.adjustment import Adjustment, NuisanceModel
+from depstat.conditioning.adjustment import Adjustment, NuisanceModel, apply_weights
 from depstat.conditioning.projection import Projection
 from depstat.conditioning.regression.joint_model import build_leading_features
 from depstat.conditioning.series.autoregression import compute_innovations
@@ -19,8 +19,6 @@ from depstat.data import Sample, Variable
 from depstat.data.column import Levels, find_levels
 from depstat.data.design import INDEPENDENT_ROWS
 
-MIN_CLUSTERS = 6  # the sign flips of fewer cannot give a p-value below 0.05
-MIN_RELIABLE_CLUSTERS = 10  # fewer get a warning, and a panel of fewer is one long series
 MIN_VARYING_SHARE = 0.05  # of the rows, for a variable to vary within clusters
 MIN_WITHIN_DF_SHARE = 0.2  # of the rows, which the clusters' means must leave
 MAX_IMBALANCE = 0.2  # of the variance between clusters that independent rows would have
@@ -42,16 +40,12 @@ def fit_cluster_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adj
             is_blocked = any(
                 _is_balanced(v.permute(base.order), clusters) for v in (sample.x, sample.y)
             )
-            adjustments, base = (
-                [replace(base, is_tested=not is_blocked)],
-                replace(base, projection=within),
-            )
+            adjustments = [replace(base, is_tested=not is_blocked)]
+            base = replace(base, projection=within)
             # Informative sampling makes the unweighted means of x and y dependent.
             is_weighted = design.sample_weights is not None
             adjustments += [base] if is_weighted else _list_within_adjustments(base, design.times)
-    if (weights := design.sample_weights) is None:
-        return adjustments
-    return [replace(a, projection=a.projection.reweight(weights)) for a in adjustments]
+    return apply_weights(adjustments, design)
 
 
 def _is_balanced(variable: Variable, clusters: Levels) -> bool:

@@ -55,7 +55,7 @@ class ColumnStore:
         self.pair_count = self.count_pairs(np.ones(len(self.names), dtype=bool))
         if not self.pair_count:
             raise ValueError(
-                f"`data` has {count} column{'s' * (count != 1)} to test, which gives no pair. "
+                f"`data` has {count} column{('s' if count != 1 else '')} to test, which gives no pair. "
                 "Add columns; if `data` came from a file, check the separator."
             )
         self.row_count = len(candidates[0][1])

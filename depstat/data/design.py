@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from depstat.backend import FloatArray, IntArray
 
+MIN_CLUSTERS = 6  # the sign flips of fewer cannot give a p-value below 0.05
+MIN_RELIABLE_CLUSTERS = 10  # fewer get a warning, and a panel of fewer is one long series
 ROW_FIELDS = ("freq_weights", "sample_weights", "clusters", "times")
 
 

@@ -176,7 +176,9 @@ class _Interpreter:
         if not isinstance(function, np.ufunc) or function.signature or function.nout != 1:
             raise ValueError(f"`{name}` is not an available function")
         if len(operands) != function.nin:  # numpy would write its result to an extra argument
-            raise ValueError(f"`{name}` takes {function.nin} argument{'s' * (function.nin > 1)}")
+            raise ValueError(
+                f"`{name}` takes {function.nin} argument{('s' if function.nin > 1 else '')}"
+            )
         return self._apply(function, *operands)
 
     def _convert_operand(self, operand: Any, operands: tuple[Any, ...]) -> Any:

@@ -53,7 +53,9 @@ def fetch_file(name: str, data_home: DataHome) -> Path:
         with tempfile.TemporaryDirectory(dir=path.parent) as directory:
             # The published hashes are those of the extracted files.
             processor = pooch.Unzip() if is_archive else None
-            files = pooch.retrieve(url, None, path.name + ".zip" * is_archive, directory, processor)
+            files = pooch.retrieve(
+                url, None, path.name + (".zip" if is_archive else ""), directory, processor
+            )
             file = {Path(f).name: f for f in (files if is_archive else [files])}[path.name]
             if pooch.file_hash(file) != SHA256[name]:
                 raise OSError("its SHA-256 is not the published one")

@@ -8,7 +8,7 @@ import scipy
 from depstat.backend import FloatArray, IntArray
 from depstat.features.basis import Basis, ContrastBasis, FeatureWeights
 
-ITERATION_COUNT = 4
+ITERATION_COUNT = 4  # the start is already the leading singular vector
 MAX_CORRECTED_CELLS = 30_000  # with more, the features are orthonormal enough in each training set
 PRIOR_LEVEL_COUNT = 10  # a label with this many rows has its effect halved
 
@@ -89,10 +89,8 @@ def fit_ace(
     for _ in range(30 if x.shrink.is_single_band and y.shrink.is_single_band else 4):
         u = (damped @ v[:, :, None]).mT
         v = _normalize_rows((u @ damped)[:, 0])
-    u, v = (
-        _normalize_rows(u[:, 0] * x.shrink.initial_weights),
-        _normalize_rows(v * y.shrink.initial_weights),
-    )
+    u = _normalize_rows(u[:, 0] * x.shrink.initial_weights)
+    v = _normalize_rows(v * y.shrink.initial_weights)
     for _ in range(ITERATION_COUNT):
         u = x.refit(u, (moments @ v[:, :, None])[:, :, 0])
         v = y.refit(v, (u[:, None, :] @ moments)[:, 0])

@@ -3,12 +3,12 @@
 import numpy as np
 
 from depstat.backend import FloatArray, iter_chunks
-from depstat.conditioning.strata import TABLE_POLICY
 from depstat.data import Variable
+from depstat.data.strata import TABLE_POLICY
 from depstat.measures.reductions import compute_largest_singular_value
 
-MAX_CELLS = 100_000
-RESAMPLE_COUNT = 1999
+MAX_CELLS = 100_000  # its bootstrap takes about ten seconds
+RESAMPLE_COUNT = 1999  # leaves 100 resamples beyond the 95% quantile
 
 
 def compute_conservative_interval(x: Variable, y: Variable, alpha: float) -> tuple[float, float]:

@@ -1,8 +1,9 @@
 """Transformations that are fitted on training folds and correlated on the held-out fold."""
 
-from functools import lru_cache, partial
+from functools import partial
 from math import sqrt
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 import scipy
@@ -44,10 +45,9 @@ def cross_fit(
         folds = _split_clusters(clusters)
     elif copies is not None:
         rows = copies.get_representative_indices()
-        order = np.lexsort((copies.counts, x.codes[rows] * ky + y.codes[rows]))
-        parts = (
-            order[_get_fixed_permutation(len(order))[i::FOLD_COUNT]] for i in range(FOLD_COUNT)
-        )
+        order = np.lexsort((copies.counts, cells := x.codes[rows] * ky + y.codes[rows]))
+        order = _create_generator(cells[order]).permutation(order)
+        parts = (order[i::FOLD_COUNT] for i in range(FOLD_COUNT))
         folds = [
             _Fold(x.codes[rows[k]], y.codes[rows[k]], copies.counts[k]) for k in parts if len(k)
         ]
@@ -115,24 +115,23 @@ def _sort_joint_cells(
 
 def _split_cells(cells: IntArray, counts: IntArray | None, y_cell_count: int) -> list[_Fold]:
     if counts is None:
-        x, y = np.divmod(cells[_get_fixed_permutation(len(cells))], y_cell_count)
+        x, y = np.divmod(_create_generator(cells).permutation(cells), y_cell_count)
         k = min(FOLD_COUNT, len(cells))
         return [_Fold(x[i::k], y[i::k], None) for i in range(k)]
-    fold_counts = np.random.default_rng(0).multinomial(counts, np.full(FOLD_COUNT, 1 / FOLD_COUNT))
+    fold_counts = _create_generator(counts).multinomial(counts, np.full(FOLD_COUNT, 1 / FOLD_COUNT))
     return [_Fold(*np.divmod(cells, y_cell_count), part) for part in fold_counts.T]
 
 
 def _split_clusters(clusters: IntArray) -> list[_Fold]:
     distinct, codes = np.unique(clusters, return_inverse=True)
-    fold_indices = _get_fixed_permutation(len(distinct))[codes] % FOLD_COUNT
+    fold_indices = _create_generator(codes).permutation(len(distinct))[codes] % FOLD_COUNT
     fold_rows = (np.flatnonzero(fold_indices == i) for i in np.unique(fold_indices))
     return [_Fold(rows, rows, None) for rows in fold_rows]
 
 
-@lru_cache(maxsize=2)
-def _get_fixed_permutation(n: int) -> IntArray:
-    # Round-robin assignment of sorted rows would stratify the folds, and so correlate them.
-    return np.random.default_rng(0).permutation(n)
+def _create_generator(values: IntArray) -> np.random.Generator:
+    """Seed from the data, since one fixed split would bias every table of one shape alike."""
+    return np.random.default_rng(crc32(values.tobytes()))
 
 
 def _get_influence_bound(n: int) -> float:

@@ -7,11 +7,11 @@ from math import atanh, log, sqrt
 import numpy as np
 
 from depstat.backend import FloatArray
-from depstat.conditioning.clusters import MIN_RELIABLE_CLUSTERS
-from depstat.conditioning.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
 from depstat.data import Sample, Variable
 from depstat.data.column import Levels
 from depstat.data.copies import estimate_design_effect, find_copies
+from depstat.data.design import MIN_RELIABLE_CLUSTERS
+from depstat.data.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
 from depstat.effect.conservative import compute_conservative_interval
 from depstat.effect.crossfit import cross_fit
 from depstat.effect.interval import CrossFit, Effect, build_zero_effect, scatter_transformations

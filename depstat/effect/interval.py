@@ -82,7 +82,8 @@ class CrossFit:
         # Near independence each pair of folds contributes twice, which doubles the variance.
         inflation = sqrt(1.1 + 0.9 * exp(-((_to_fisher_z(estimate) / error) ** 2) / 50))
         # The in-sample bias grows with the number of features, so its effect here is capped.
-        lower_center = min(_to_fisher_z(signed_estimate), _to_fisher_z(self.held_out) + error / 2)
+        cap = _to_fisher_z(self.held_out) + signal_weight**2 * error / 2
+        lower_center = min(_to_fisher_z(signed_estimate), cap)
         upper_center = _to_fisher_z(self._interpolate(0.45 + 0.45 * signal_weight**2))
         min_margin = 2 * log(2 / alpha) / self.n  # for outcomes too rare to have been sampled
         low = min(tanh(lower_center - lower_margin * inflation), estimate - min_margin)

@@ -14,11 +14,11 @@ from depstat.features.ranks import (
 )
 from depstat.features.whitening import orthonormalize_columns
 
-MIN_ROWS = 200
-MAX_JUMPS = 3
+MIN_ROWS = 200  # gives each scanning window eight rows
+MAX_JUMPS = 3  # more are a rough relation, which the spectrum measures
 MIN_JUMP_SD = 0.25  # smooth features lose about 0.05% of the variance on a jump of this height
-MAX_SCANNED_CELLS = 2**14
-COSINE_COUNT = 12
+MAX_SCANNED_CELLS = 2**14  # locates a jump to within 0.01% of the rows
+COSINE_COUNT = 12  # for the curvature within the segments
 
 
 def find_jumps(column: Column, response: FloatArray) -> list[int]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from depstat.backend import FloatArray, IntArray
 from depstat.conditioning.residuals import ResidualFeatures
-from depstat.conditioning.strata import MIN_STRATUM_ROWS
 from depstat.data.copies import find_copies
+from depstat.data.strata import MIN_STRATUM_ROWS
 from depstat.effect.crossfit import cross_fit
 from depstat.effect.interval import (
     CrossFit,
@@ -51,7 +51,7 @@ def estimate_residual_effect(plan: AnalysisPlan, alpha: float, lower_alpha: floa
             blocks = np.unique(codes, return_index=True)[1][codes]
         blocks = strata.codes if len(strata.counts) >= MIN_FOLDED_STRATA else blocks
     if n > MAX_ROWS and blocks.max() >= MIN_FOLDED_STRATA:
-        priorities = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks]
+        priorities = np.random.default_rng(2).permutation(blocks.max() + 1)[blocks]
         rows = np.flatnonzero(priorities <= np.partition(priorities, MAX_ROWS)[MAX_ROWS])
     x, y = residuals.take(rows)
     arrays = x, y, projection.leverages[rows], blocks[rows]

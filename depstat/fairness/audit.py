@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from depstat.backend import Seed
-from depstat.conditioning.clusters import MIN_CLUSTERS
 from depstat.conditioning.series.model import MIN_SERIES_ROWS
-from depstat.data.design import Design
+from depstat.data.design import MIN_CLUSTERS, Design
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.reading import Mask
 from depstat.effect import estimate_effect

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from depstat.conditioning.clusters import MIN_RELIABLE_CLUSTERS
+from depstat.data.design import MIN_RELIABLE_CLUSTERS
 from depstat.fairness.groups import (
     FairnessHypothesis,
     GroupEstimate,

@@ -14,10 +14,10 @@ import numpy as np
 import scipy
 
 from depstat.backend import IntArray
-from depstat.conditioning.clusters import MIN_CLUSTERS
-from depstat.conditioning.strata import MIN_STRATUM_ROWS
 from depstat.data import Column, Sample, Variable
+from depstat.data.design import MIN_CLUSTERS
 from depstat.data.reading import Mask
+from depstat.data.strata import MIN_STRATUM_ROWS
 from depstat.effect import estimate_effect
 from depstat.fairness import tables
 from depstat.fairness.criteria import Criterion
@@ -199,7 +199,9 @@ def join_labels(
     labels: list[str], max_count: int = MAX_LISTED_GROUPS, separator: str = ", "
 ) -> str:
     omitted_count = len(labels) - max_count
-    return separator.join(labels[:max_count]) + f" and {omitted_count} more" * (omitted_count > 0)
+    return separator.join(labels[:max_count]) + (
+        f" and {omitted_count} more" if omitted_count > 0 else ""
+    )
 
 
 def get_overall_estimate(estimates: list[GroupEstimate], default: float) -> float:

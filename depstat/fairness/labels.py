@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.strata import GROUP_POLICY
 from depstat.data import Column
 from depstat.data.reading import Mask
+from depstat.data.strata import GROUP_POLICY
 
 
 def has_groups(column: Column) -> bool:
@@ -65,7 +65,7 @@ def require_positive_rows(target: Column, pos_label: Any) -> Mask:
         labels = ", ".join(map(repr, get_level_labels(target)[:6]))
         raise ValueError(
             f"`pos_label` is {pos_label!r}, and `{target.name}` contains "
-            f"{labels}{', ...' * (target.n_levels > 6)}. Equal opportunity requires the favorable "
+            f"{labels}{(', ...' if target.n_levels > 6 else '')}. Equal opportunity requires the favorable "
             "class: pass it as `pos_label`."
         )
     return is_positive

@@ -6,9 +6,9 @@ import numpy as np
 
 from depstat.backend import FloatArray, IntArray
 from depstat.conditioning.regression.model import GivenModel
-from depstat.conditioning.strata import MIN_STRATUM_ROWS, Conditioning, select_strata
 from depstat.data import Column, Sample
 from depstat.data.reading import Mask
+from depstat.data.strata import MIN_STRATUM_ROWS, Conditioning, select_strata
 from depstat.fairness.design_effects import SubgroupDesign, build_sum_operator
 
 MIN_BIN_ROWS = 20

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.clusters import MIN_CLUSTERS, MIN_RELIABLE_CLUSTERS
 from depstat.conditioning.projection import Projection
 from depstat.conditioning.series.autoregression import (
     MIN_SERIAL_EVIDENCE,
@@ -23,7 +22,7 @@ from depstat.conditioning.series.model import MIN_SERIES_ROWS
 from depstat.data import Column, Variable
 from depstat.data.column import MAX_ROWS, find_levels
 from depstat.data.containers import NamedColumns
-from depstat.data.design import INDEPENDENT_ROWS, Design
+from depstat.data.design import INDEPENDENT_ROWS, MIN_CLUSTERS, MIN_RELIABLE_CLUSTERS, Design
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.reading import Mask
 from depstat.features.spectrum import get_response_features
@@ -92,13 +91,13 @@ def resolve_design(
 ) -> AuditDesign:
     """Reduce `design` to weights and clusters. `outputs` are the predictions and the target."""
     weights, clusters, times = design.sample_weights, design.clusters, design.times
-    texts = ["frequency weights"] * (design.freq_weights is not None)
+    texts = ["frequency weights"] if design.freq_weights is not None else []
     if weights is not None:
         texts.append("survey weights")
         # Single precision removes the rounding errors by which two scales would differ.
         weights = (weights / weights[has_design].mean()).astype(np.float32).astype(np.float64)
         weights = weights if np.ptp(weights[has_design]) else None
-    source = " from the index" * (design.time_source == "index")
+    source = " from the index" if design.time_source == "index" else ""
     if clusters is not None:
         clusters = find_levels(clusters).codes
         count = len(find_levels(clusters[has_design]).counts)
@@ -155,7 +154,7 @@ def _divide_into_blocks(
     text = f"{text}, in {blocks.max() + 1} blocks, not detrended"
     if is_too_persistent := count < MIN_FULL_BLOCK_COUNT * length:
         text += ", and so persistent that the intervals may be too narrow"
-    text += " (`time=False` ignores the index)" * bool(source)
+    text += " (`time=False` ignores the index)" if source else ""
     return AuditDesign(
         Design(clusters=blocks, times=time_levels),
         Design(clusters=rate_blocks),

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
 from depstat.data import Column, Sample
 from depstat.data.column import compute_canonical_order
 from depstat.data.reading import Mask
+from depstat.data.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
 from depstat.fairness.labels import get_level_labels, sum_level_weights
 from depstat.fairness.matching import assign_bins
 from depstat.fairness.subgroups import format_level

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from depstat.backend import Backend, FloatArray
-from depstat.conditioning.clusters import MIN_RELIABLE_CLUSTERS
 from depstat.conditioning.moments import ResidualMoments, ResidualStatistic, count_blocks
 from depstat.conditioning.residuals import ResidualFeatures
 from depstat.conditioning.stratum_model import sort_rows_by_stratum
 from depstat.data import Column, Sample
 from depstat.data.column import Levels
+from depstat.data.design import MIN_RELIABLE_CLUSTERS
 from depstat.inference import asymptotic
 from depstat.inference.auto import MIN_ACCURATE_ROWS
 from depstat.inference.budget import ResamplingBudget
@@ -127,10 +127,8 @@ def _resample_strata(
 
 def _extrapolate_tail(moments: ResidualMoments, null_statistics: FloatArray) -> float:
     """Extrapolate from the tenth largest null statistic, in units of the estimated error."""
-    rank, scale = (
-        min(TAIL_RANK, len(null_statistics)),
-        moments.reduction.to_statistic(1.0, moments.n),
-    )
+    rank = min(TAIL_RANK, len(null_statistics))
+    scale = moments.reduction.to_statistic(1.0, moments.n)
     return float(
         asymptotic.extrapolate_tail(
             moments.reduction,

@@ -113,10 +113,8 @@ class BandTest:
         `skewness` and `diagonal`, the mean over the cells of a feature's mean square, broadcast to
         (..., 2). A p-value above `max_pvalue` may be returned as 1.
         """
-        xp, (scales, widths, selection_scales) = (
-            get_namespace(sums),
-            self._constants.cast_like(sums),
-        )
+        xp = get_namespace(sums)
+        (scales, widths, selection_scales) = self._constants.cast_like(sums)
         starts, stops = (xp.asarray(v - 1, device=sums.device) for v in (self._starts, self._stops))
         power = xp.cumulative_sum(compute_spectrum(sums * scales) ** 2, axis=-1)
         excess = xp.take(power, stops, axis=-1)

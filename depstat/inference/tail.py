@@ -9,7 +9,7 @@ from depstat.inference import asymptotic
 from depstat.measures.moment_statistic import MomentStatistic
 from depstat.measures.reductions import MomentReduction, compute_squared_norm
 
-MAX_NEWTON_STEPS = 8
+MAX_NEWTON_STEPS = 8  # stopping early is conservative
 
 
 def compute_corrected_pvalue(moments: MomentStatistic) -> float:

@@ -111,9 +111,7 @@ class _ResidualAdaptive(Adaptive):
         codes, basis = features = super().build_column_features(column)
         if column.is_unordered or len(codes) > MAX_WINSORIZED_ROWS:
             return features
-        quartiles = [
-            np.quantile(column.data, q, method=m) for q, m in ((0.25, "lower"), (0.75, "higher"))
-        ]
+        quartiles = np.sort(column.data)[[(len(codes) - 1) // 4, -1 - (len(codes) - 1) // 4]]
         if not np.isfinite(quartiles).all() or quartiles[0] == quartiles[1]:
             return features
         values = (column.data - quartiles[0]) / (quartiles[1] - quartiles[0])

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from depstat.conditioning.adjustment import Adjustment, NuisanceModel, fit_intercept_model
-from depstat.conditioning.clusters import MIN_CLUSTERS, MIN_RELIABLE_CLUSTERS, fit_cluster_model
+from depstat.conditioning.clusters import fit_cluster_model
 from depstat.conditioning.narrow_strata import select_narrow_strata
 from depstat.conditioning.regression.model import fit_regression_model
 from depstat.conditioning.series.autoregression import MIN_SERIAL_EVIDENCE
 from depstat.conditioning.series.model import MIN_ROWS_PER_TIME, MIN_SERIES_ROWS, fit_series_model
-from depstat.conditioning.strata import MIN_MEAN_REPEAT_COUNT, select_strata
 from depstat.conditioning.stratum_model import fit_stratum_model
 from depstat.data import Column, Sample, Variable
 from depstat.data.column import Levels, find_levels
-from depstat.data.design import Design
+from depstat.data.design import MIN_CLUSTERS, MIN_RELIABLE_CLUSTERS, Design
+from depstat.data.strata import MIN_MEAN_REPEAT_COUNT, select_strata
 from depstat.data.timeline import assign_time_blocks
 from depstat.features.orientation import orient_sample
-from depstat.planning.plan import AnalysisPlan, Decision
+from depstat.planning.plan import AnalysisPlan, Decision, Route
 from depstat.planning.time_dependence import compute_change_ratio, is_trend, iter_serial_evidence
 from depstat.validation import UntestableError
 
@@ -53,20 +53,23 @@ def plan_analysis(sample: Sample, *, requires_strata: bool = False) -> AnalysisP
     repeat_count = given.n / len(given.levels.counts)
     plan = _record(plan, "rows per value of `given`", repeat_count, MIN_MEAN_REPEAT_COUNT, result)
     model = partial(_fit_given_model, requires_strata=requires_strata)
-    return replace(plan, route="strata" if has_strata else "regression", nuisance_model=model)
+    return _set_route(plan, "strata" if has_strata else "regression", model)
 
 
 def _fit_given_model(sample: Sample, requires_strata: bool = False) -> list[Adjustment]:
     if sample.given is None:
         return fit_intercept_model(sample)
-    strata = select_strata(sample.given, is_required=requires_strata) or select_narrow_strata(
-        sample
-    )
+    strata = select_strata(sample.given, is_required=requires_strata)
+    strata = strata or select_narrow_strata(sample)
     return fit_regression_model(sample) if strata is None else fit_stratum_model(strata, sample)
 
 
 def _record(plan: AnalysisPlan, *fields: Any) -> AnalysisPlan:
     return replace(plan, decisions=(*plan.decisions, Decision(*fields)))
+
+
+def _set_route(plan: AnalysisPlan, route: Route, model: NuisanceModel, *terms: str) -> AnalysisPlan:
+    return replace(plan, route=route, nuisance_model=model, adjusted_for=plan.adjusted_for + terms)
 
 
 def _replace_design(plan: AnalysisPlan, **fields: Any) -> AnalysisPlan:
@@ -93,9 +96,7 @@ def _plan_clusters(plan: AnalysisPlan) -> AnalysisPlan:
             f"`cluster` has too few clusters: {count}, while a p-value below 0.05 requires "
             f"{MIN_CLUSTERS}. To test within these clusters, use them as `given`."
         )
-    return replace(
-        plan, route="clusters", nuisance_model=partial(fit_cluster_model, _fit_given_model)
-    )
+    return _set_route(plan, "clusters", partial(fit_cluster_model, _fit_given_model))
 
 
 def _plan_times(plan: AnalysisPlan, times: Levels) -> AnalysisPlan:
@@ -106,62 +107,40 @@ def _plan_times(plan: AnalysisPlan, times: Levels) -> AnalysisPlan:
         for evidence in accumulate(iter_serial_evidence(sample, times), max):
             if evidence > MIN_SERIAL_EVIDENCE:
                 break
-        result = (
-            "the times matter" if evidence > MIN_SERIAL_EVIDENCE else "the rows are independent"
-        )
+        result = "times are used" if evidence > MIN_SERIAL_EVIDENCE else "times are unused"
         plan = _record(plan, "evidence of serial dependence", evidence, MIN_SERIAL_EVIDENCE, result)
         if evidence <= MIN_SERIAL_EVIDENCE:
             plan = replace(plan, design=f"{plan.design}, without serial dependence")
             return _replace_design(plan, times=None)
     if fixed := _plan_fixed_regressor(plan, times):
         return fixed
-    is_panel, rows_per_time = (
-        _count_clusters(design) >= MIN_RELIABLE_CLUSTERS,
-        sample.n / time_count,
-    )
-    if is_panel or (design.clusters is None and rows_per_time > MIN_ROWS_PER_TIME):
-        if not is_panel:
-            plan = _record(
-                plan,
-                "rows per time",
-                rows_per_time,
-                MIN_ROWS_PER_TIME,
-                "blocks of times are clusters",
-            )
-            plan = _replace_design(
-                plan,
-                clusters=assign_time_blocks(times) if time_count >= MIN_RELIABLE_CLUSTERS else None,
-            )
+    is_panel, row_count = _count_clusters(design) >= MIN_RELIABLE_CLUSTERS, sample.n / time_count
+    if design.clusters is None and row_count > MIN_ROWS_PER_TIME:
+        plan = _record(plan, "rows per time", row_count, MIN_ROWS_PER_TIME, "periods are clusters")
+        blocks = assign_time_blocks(times) if time_count >= MIN_RELIABLE_CLUSTERS else None
+        plan = _replace_design(plan, clusters=blocks)
+    if is_panel or (design.clusters is None and row_count > MIN_ROWS_PER_TIME):
         if not design.detrend:
             return _replace_design(plan, times=None)
-        model = partial(fit_cluster_model, _fit_given_model)
-        return replace(
-            plan,
-            route="clusters",
-            adjusted_for=(*plan.adjusted_for, "the time"),
-            nuisance_model=partial(_fit_given_time, model, is_panel),
-        )
+        return _set_route(plan, "clusters", partial(_fit_given_time, is_panel), "the time")
     if sample.n < MIN_SERIES_ROWS:
         raise UntestableError(
             f"The series have {sample.n} rows, and serial dependence requires {MIN_SERIES_ROWS}. "
             "If the rows are independent, pass `time=False`."
         )
-    terms = ("trends", "seasons", "their own past") if design.detrend else ("seasons",)
     model = partial(fit_series_model, _fit_given_model)
-    return replace(
-        plan, route="series", adjusted_for=plan.adjusted_for + terms, nuisance_model=model
-    )
+    if not design.detrend:
+        return _set_route(plan, "clusters", model, "seasons")
+    return _set_route(plan, "series", model, "trends", "seasons", "their own past")
 
 
-def _fit_given_time(model: NuisanceModel, is_panel: bool, sample: Sample) -> list[Adjustment]:
+def _fit_given_time(is_panel: bool, sample: Sample) -> list[Adjustment]:
     """Condition on time too, which removes what the rows of one time share."""
-    design = sample.x.design
+    design, columns = sample.x.design, sample.given.columns if sample.given else ()
     assert design.times is not None
-    time = Column("time", "number", design.times, design=design)
-    sample = replace(
-        sample, given=Variable((*(sample.given.columns if sample.given else ()), time))
-    )
-    return model(sample if is_panel else sample.with_design(replace(design, times=None)))
+    sample = replace(sample, given=Variable((*columns, Column("time", "number", design.times))))
+    sample = sample.with_design(design if is_panel else replace(design, times=None))
+    return fit_cluster_model(_fit_given_model, sample)
 
 
 def _plan_fixed_regressor(plan: AnalysisPlan, times: Levels) -> AnalysisPlan | None:
@@ -177,14 +156,9 @@ def _plan_fixed_regressor(plan: AnalysisPlan, times: Levels) -> AnalysisPlan | N
     rule, result = f"changes of {regressor.name}, relative to noise", "it is a fixed regressor"
     plan = _record(plan, rule, ratios[index], threshold, result)
     if time_count < MIN_REGRESSOR_TIMES:
-        plan = _record(
-            plan, "distinct times", time_count, MIN_REGRESSOR_TIMES, "they are compared as groups"
-        )
+        plan = _record(plan, "distinct times", time_count, MIN_REGRESSOR_TIMES, "they are groups")
         return _replace_design(plan, times=None)
-    has_trend = any(
-        compute_change_ratio(c, times) == 0 and is_trend(c, times) for c in regressor.columns
-    )
+    has_trend = ratios[index] == 0 and any(is_trend(c, times) for c in regressor.columns)
     terms = ("seasons",) if has_trend or not sample.x.design.detrend else ("the trend", "seasons")
-    return replace(
-        plan, route="fixed_regressor", adjusted_for=plan.adjusted_for + terms, regressor_index=index
-    )
+    plan = replace(plan, regressor_index=index)
+    return _set_route(plan, "fixed_regressor", plan.nuisance_model, *terms)

@@ -212,7 +212,7 @@ class _Planner:
         sample = read_sample(*pilot)
         if sample.n < MIN_PILOT_ROWS or sample.is_constant:
             raise ValueError(
-                f"`pilot` has {sample.n} complete rows{' and a constant' * sample.is_constant}, "
+                f"`pilot` has {sample.n} complete rows{(' and a constant' if sample.is_constant else '')}, "
                 f"too little to plan from. Give {MIN_PILOT_ROWS} or more in which x and y vary."
             )
         analysis = plan_analysis(sample)

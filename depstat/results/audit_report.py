@@ -199,7 +199,7 @@ def _render_groups(details: AuditDetails, conf_level: float) -> Iterator[_Markup
                 for m in metrics
             ]
             cells.insert(1, _render_interval(first.ratio, first.ratio_low, first.ratio_high, ".2f"))
-            flags = [_element("small", "too few rows")] * (first.n < details.min_group_size)
+            flags = [_element("small", "too few rows")] if first.n < details.min_group_size else []
             rows.append([group, _element("td", f"{first.n:,}", *flags), *cells])
         table = _render_table(["Group", "Rows", titles[0], "Ratio", *titles[1:]], rows)
         yield _element("h3", attribute)

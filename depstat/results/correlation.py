@@ -49,7 +49,7 @@ class SampleResult:
     @property
     def _data_text(self) -> str:
         count = self.n_dropped
-        dropped = f" ({count} row{'s' * (count > 1)} with missing values dropped)"
+        dropped = f" ({count} row{('s' if count > 1 else '')} with missing values dropped)"
         return self.data_name + dropped * (count > 0)
 
     def _format_estimate_rows(self, name: str, estimate: float, low: float, high: float) -> Any:

@@ -32,7 +32,8 @@ def describe_procedure(outcome: Outcome) -> str:
         "determined": "a variable is a function of the conditions",
         "regression": "autocorrelated errors",
         "exact": f"exact, all {outcome.n_resamples} orders",
-        "monte_carlo": f"{outcome.n_resamples} {noun}" + " within strata" * outcome.is_stratified,
+        "monte_carlo": f"{outcome.n_resamples} {noun}"
+        + (" within strata" if outcome.is_stratified else ""),
         "asymptotic": "asymptotic",
         "simulated_asymptotic": "asymptotic, simulated",
     }[outcome.procedure]

@@ -96,7 +96,7 @@ class PairwiseResult(printing.TableResult):
             smallest[name] = printing.format_pvalue_column(smallest[name])
         counts = self._screen.note_counts
         notes = [
-            f"Not tested ({k} pair{'s' * (k > 1)}): {note}"
+            f"Not tested ({k} pair{('s' if k > 1 else '')}): {note}"
             for note, k in list(counts.items())[:MAX_PRINTED_ROWS]
         ]
         if len(counts) > MAX_PRINTED_ROWS:

@@ -96,7 +96,7 @@ class PowerTest:
 
     def _repr_html_(self) -> str:
         return printing.format_html_table(
-            self._title, self._format_rows() + [("note", self.note)] * bool(self.note)
+            self._title, self._format_rows() + ([("note", self.note)] if self.note else [])
         )
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.strata import GROUP_POLICY
 from depstat.data import Column, Sample, Variable
+from depstat.data.strata import GROUP_POLICY
 from depstat.effect import Effect
 from depstat.localization import partition_column
 
@@ -121,7 +121,7 @@ def _draw_data(ax: Axes, sample: Sample, f: FloatArray, g: FloatArray, rows: Int
             axis.set_label_text(f"{'fg'[seed]}({escape_label(variable.name, 45)})")
             positions.append(scores[rows])
     _draw_scatter(ax, *positions)
-    part = f" ({len(rows):,} of {sample.n:,} rows)" * (len(rows) < sample.n)
+    part = f" ({len(rows):,} of {sample.n:,} rows)" if len(rows) < sample.n else ""
     ax.set_title(f"Data{part}", fontsize=10)
 
 

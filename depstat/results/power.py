@@ -109,8 +109,8 @@ class PowerStudy(printing.TableResult):
                     "marker": MARKERS[m % len(MARKERS)],
                     "linestyle": LINES[series_values.index(series_value) % len(LINES)],
                 }
-                label = escape_label(method, 32) + f", {series_column} = {series_value:g}" * (
-                    len(series_values) > 1
+                label = escape_label(method, 32) + (
+                    f", {series_column} = {series_value:g}" if len(series_values) > 1 else ""
                 )
                 (handles[label],) = ax.plot(
                     curve[x_column],
@@ -122,7 +122,9 @@ class PowerStudy(printing.TableResult):
                 )
                 band = curve[x_column], curve["conf_low"], curve["conf_high"]
                 ax.fill_between(*band, color=color, alpha=0.12, linewidth=0)
-            ax.set(xlabel=x_column, ylabel="power" * (index % columns == 0), ylim=(0, 1.03))
+            ax.set(
+                xlabel=x_column, ylabel=("power" if index % columns == 0 else ""), ylim=(0, 1.03)
+            )
             ax.set_title(escape_label(pattern, 24), fontsize=11, loc="left", pad=12)
             if by_size:
                 set_log_axis(ax)

@@ -17,7 +17,7 @@ def test_residuals_match_weighted_least_squares(seed, is_weighted, stores_means)
     terms, targets = rng.normal(size=(2, 60, 3))
     model = Projection(first).add_factor(second).add_terms(terms)
     weights = rng.uniform(0.5, 2, 60) if is_weighted else np.ones(60)
-    design = np.hstack([np.eye(9)[first.codes], np.eye(4)[second.codes], terms])
+    design = np.hstack([np.eye(len(first.counts))[first.codes], np.eye(4)[second.codes, 1:], terms])
     expected = sm.WLS(targets, design, weights / weights.mean()).fit().wresid
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(projection, "MAX_FACTOR_MEANS", 1000 if stores_means else 0)

@@ -153,7 +153,7 @@ def test_coverage_with_rare_labels_many_turns_and_jumps(case):
 
 def test_small_strata_neither_invent_nor_hide_dependence(rng):
     strata = pd.Categorical(np.arange(800) // 40)
-    nulls = [ds.maximal_correlation(*rng.normal(size=(2, 800)), given=strata) for _ in range(5)]
+    nulls = [ds.maximal_correlation(*rng.normal(size=(2, 800)), given=strata) for _ in range(25)]
     assert np.mean([result.estimate for result in nulls]) < 0.1
     x, y = rng.normal(size=(2, 2750))
     y[:750] = x[:750]

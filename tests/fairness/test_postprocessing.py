@@ -29,6 +29,7 @@ for frame in (TRAIN, TEST):
     frame["is_female"] = frame.sex == "F"
     frame["region"] = (frame.age.rank() // 1000 * 7).astype(int) % 17
 COLUMNS = ["age", "is_female", "skill"]
+HELD_OUT_NOISE = "ignore:On held-out rows"  # that estimate has a standard error of about 0.03
 ANY_VERDICT = "ignore:The validation rows|The fit did not|On held-out rows"
 
 
@@ -64,6 +65,7 @@ def repair_scores(scores, attributes, **options):
         (Ridge(), "wage", ["sex"], "equalized_odds"),
     ],
 )
+@pytest.mark.filterwarnings(HELD_OUT_NOISE)
 def test_limit_holds_on_test_rows(estimator, target, attributes, criterion):
     model = FairPostprocessor(
         estimator, criterion=criterion, validation_fraction=0.7, random_state=0
@@ -87,6 +89,7 @@ def test_full_transport_equals_gaussian_barycenter(rng):
     assert actual == pytest.approx([0.5, 2, 2, 3.5], abs=0.1)
 
 
+@pytest.mark.filterwarnings(HELD_OUT_NOISE)
 def test_scores_move_only_as_far_as_limit_requires(rng):
     age, noise = rng.normal(size=(2, 8000))
     models = [

@@ -57,7 +57,7 @@ def draw_rare_flags(rng):
     return *(rng.random((2, 500)) < 0.03), rng.normal(size=500)
 
 
-NULLS = {name: partial(draw, n=200, d=5, rho=0) for name, draw in DEVELOPMENT.items()} | {
+NULLS = {name: partial(draw, n=400, d=5, rho=0) for name, draw in DEVELOPMENT.items()} | {
     draw.__name__: draw
     for draw in (draw_sites, draw_weekends, draw_obesity, draw_checkerboard, draw_rare_flags)
 }

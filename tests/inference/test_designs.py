@@ -116,7 +116,12 @@ def test_cluster_treatment_matches_survey_package(arguments, pvalue, correlation
     x, design = clusters % 2, {"cluster": clusters, "sample_weight": rng.lognormal(0, 0.5, 1500)}
     y = 0.25 * x + 0.1 * z + effects + noise > 0
     result = ds.independence_test(
-        x, y, **{name: design[name] for name in arguments}, null="sign_flip", rng=0
+        x,
+        y,
+        **{name: design[name] for name in arguments},
+        null="sign_flip",
+        n_resamples=49_999,
+        rng=0,
     )
     assert result.pvalue == pytest.approx(pvalue, rel=0.15, abs=2e-4)
     assert result.estimate == pytest.approx(correlation, abs=1e-6)

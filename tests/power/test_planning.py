@@ -32,9 +32,9 @@ def test_solver_interval_covers(rng):
 
 
 def test_solved_n_achieves_target_power(rng):
-    n = ds.power_test("linear", noise=1, power=0.8, n_reps=3000, rng=0).n
+    n = ds.power_test("linear", noise=1, power=0.8, n_reps=10_000, rng=0).n
     samples = (ds.simulate("linear", n, rng=rng) for _ in range(800))
-    pvalues = [ds.independence_test(*s, n_resamples=99, rng=rng).pvalue for s in samples]
+    pvalues = [ds.independence_test(*s, n_resamples=499, rng=rng).pvalue for s in samples]
     assert np.mean(np.array(pvalues) <= 0.05) == pytest.approx(0.8, abs=0.04)
 
 

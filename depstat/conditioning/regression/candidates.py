@@ -200,6 +200,7 @@ class TermCandidateGenerator:
         best_evidence, best = MIN_EVIDENCE, None
         for direction, search_cost in directions:
             index = inputs @ direction
+            index *= np.sign(index[abs(index).argmax()])  # an eigenvector has no sign of its own
             evidence, size = Coordinate(index).scan_residuals(self.residuals)
             if evidence - search_cost > best_evidence:
                 best_evidence, best = evidence - search_cost, (index, size, search_cost)

@@ -12,10 +12,10 @@ from depstat.conditioning.regression.splines import (
     compute_cosine_table,
     compute_df_cost,
 )
-from depstat.conditioning.strata import GROUP_POLICY
 from depstat.conditioning.transformations import standardize_values
 from depstat.data import Variable
 from depstat.data.column import Levels, find_levels
+from depstat.data.strata import GROUP_POLICY
 from depstat.data.timeline import list_calendar_codes
 from depstat.validation import UntestableError
 
@@ -70,7 +70,7 @@ class Confounders:
         self.base = base
         # The copies of a row add no information, so they are outside the budget.
         counts = np.ones(self.n) if copies is None else copies.counts
-        self.design_effect = counts @ counts / self.n
+        self.design_effect = float(counts @ counts / self.n)
         self.df_budget = int(MAX_DF_SHARE * (base.residual_df - self.n + len(counts))) + 1
         self.min_residual_df = base.residual_df - self.df_budget
 

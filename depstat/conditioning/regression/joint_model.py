@@ -77,10 +77,8 @@ def add_feature_terms(
                 < 1 + np.log(len(variances)) / 2
             ):
                 break
-            projection, residuals = (
-                projection.add_orthonormal(columns),
-                residuals - columns @ explained,
-            )
+            projection = projection.add_orthonormal(columns)
+            residuals = residuals - columns @ explained
     return projection
 
 

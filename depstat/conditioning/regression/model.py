@@ -64,11 +64,9 @@ def fit_regression_model(sample: Sample) -> list[Adjustment]:
         is_determined |= not undetermined
         sides.append(undetermined or models)
     variables = [Variable(tuple(model.column for model in side)) for side in sides]
-    confounders, models, (x, y) = (
-        given_model.confounders,
-        sides[0] + sides[1],
-        (s[0] for s in sides),
-    )
+    confounders = given_model.confounders
+    models = sides[0] + sides[1]
+    (x, y) = (s[0] for s in sides)
     projection = merge_projections(models, confounders)
     if x.residuals is not None and y.residuals is not None:
         projection = add_shared_terms(projection, x.residuals, y.residuals, confounders)

@@ -41,10 +41,8 @@ class Regression:
     ) -> None:
         self._confounders, self.projection, self._targets = confounders, projection, targets
         self._log_jacobians = np.zeros(1) if log_jacobians is None else log_jacobians
-        self._min_evidence, self._all_residuals = (
-            min_evidence,
-            projection.compute_residuals(targets),
-        )
+        self._min_evidence = min_evidence
+        self._all_residuals = projection.compute_residuals(targets)
         self._refinements: list[partial[Iterator[Candidate]]] = []
         self._min_df = confounders.min_residual_df
         self.active_columns: set[int] = set()
@@ -57,7 +55,8 @@ class Regression:
 
     @property
     def fitted(self) -> FloatArray:
-        return self._targets[:, self.target_index] - self.residuals
+        """The fitted values, without the rounding errors that depend on the response."""
+        return (self._targets[:, self.target_index] - self.residuals).round(8)
 
     @property
     def is_exact(self) -> bool:

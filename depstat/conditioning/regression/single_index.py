@@ -8,8 +8,8 @@ from depstat.backend import FloatArray
 from depstat.conditioning.projection import Projection
 from depstat.conditioning.regression.splines import compute_chernoff_exponent, create_spline
 
-MAX_STEPS = 12
-MAX_QUADRATIC_COLUMNS = 4
+MAX_STEPS = 12  # Gauss-Newton steps converge in about five
+MAX_QUADRATIC_COLUMNS = 4  # a quadratic index of more has too many terms
 
 
 class _LinkFit(NamedTuple):

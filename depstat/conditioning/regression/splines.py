@@ -44,7 +44,7 @@ class Coordinate:
     """A numeric function of the conditioning columns, such as one column or a linear index."""
 
     def __init__(self, values: FloatArray, levels: Levels | None = None) -> None:
-        # The rounding errors of fitted values depend on the response, and knots would resolve them.
+        # Knots must not resolve the rounding errors between rows with equal confounders.
         self.values = values if levels else values.round(8)
         self.levels = levels or find_levels(self.values)
 

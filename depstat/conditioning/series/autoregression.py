@@ -50,20 +50,17 @@ def solve_least_squares(design: FloatArray, target: FloatArray) -> FloatArray:
 
 
 def fit_autoregression(values: FloatArray) -> FloatArray:
-    """Return the lag coefficients of the best order, with a penalty between AIC and BIC."""
-    max_order = min(MAX_ORDER, len(values) // 8)
-    windows = np.lib.stride_tricks.sliding_window_view(values, max_order + 1)[:, ::-1]
-    windows = np.ascontiguousarray(windows[:: len(windows) // MAX_FIT_ROWS + 1])
-    gram = windows.T @ windows
-    gram.flat[:: len(gram) + 1] += 1e-12 * gram[0, 0] + 1e-300
-    factor = np.linalg.cholesky(gram[1:, 1:])
-    effects = scipy.linalg.solve_triangular(factor, gram[1:, 0], lower=True)
-    errors = np.maximum(gram[0, 0] - np.r_[0, np.cumsum(effects**2)], 1e-300)
-    penalty = max(2, log(len(windows)) / 2)
-    order = int(np.argmin(len(windows) * np.log(errors) + penalty * np.arange(max_order + 1)))
-    if not order:
+    """Return Burg's coefficients of the best order, with a penalty between AIC and BIC."""
+    values = values[-MAX_FIT_ROWS:]
+    if not (max_order := min(MAX_ORDER, len(values) // 8)) or not values.any():
         return np.empty(0)
-    return scipy.linalg.solve_triangular(factor[:order, :order].T, effects[:order])
+    from statsmodels.tsa.stattools import levinson_durbin_pacf, pacf_burg  # slow to import
+
+    with np.errstate(all="ignore"):  # an exact fit leaves no variance for the later lags
+        correlations = np.nan_to_num(pacf_burg(values, max_order, demean=False)[0]).clip(-1, 1)
+    gains = -len(values) * np.log1p(1e-12 - correlations[1:] ** 2)
+    order = int(np.argmax(np.r_[0, np.cumsum(gains - max(2, log(len(values)) / 2))]))
+    return levinson_durbin_pacf(correlations, order)[0] if order else np.empty(0)
 
 
 def compute_innovations(values: FloatArray, starts: IntArray) -> FloatArray:

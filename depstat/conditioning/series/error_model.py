@@ -65,7 +65,7 @@ def run_gls_tests(
         statistics = (
             squares[:, k : k + size].sum(axis=1) / size / (errors / residual_df) / inflation
         )
-        tails = scipy.special.fdtrc(size, residual_df, statistics)
+        tails = scipy.special.fdtrc(size, residual_df / inflation, statistics)
         pvalue = min(1.0, float(posterior @ tails))
         coefficients = np.linalg.solve(factor[k:, k:], projections[k:])
         tests.append(GLSTest(float(statistics[best]), size, residual_df, pvalue, coefficients))
@@ -86,8 +86,8 @@ def _build_spectra(frequencies: FloatArray, n: int) -> tuple[FloatArray, FloatAr
 
 
 def _estimate_inflation(basis: FloatArray, residuals: FloatArray) -> float:
-    """Return White's (1980) variance ratio for whitened spectra, if it exceeds 1."""
-    padded = np.pad(np.column_stack([basis, residuals]), ((1, 0), (0, 0)))
-    squares = scipy.fft.idct(padded, axis=0, norm="ortho") ** 2
-    leverages, errors = squares[:, :-1].mean(axis=1), squares[:, -1] + 1e-300
-    return max(1.0, leverages @ errors / errors.mean())
+    """Return the HC2 variance ratio (MacKinnon and White 1985) of whitened spectra, from 1."""
+    # The sine transform turns the whitened spectrum of a random walk into its differences.
+    squares = scipy.fft.dst(np.column_stack([basis, residuals]), 1, axis=0, norm="ortho") ** 2
+    leverages, errors = squares[:, :-1].sum(axis=1), squares[:, -1] + 1e-300
+    return max(1.0, np.average(errors / (1.01 - leverages), weights=leverages) / errors.mean())

@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.adjustment import Adjustment, NuisanceModel
+from depstat.conditioning.adjustment import Adjustment, NuisanceModel, apply_weights
 from depstat.conditioning.projection import build_dummies
 from depstat.conditioning.regression.joint_model import add_feature_terms, build_leading_features
 from depstat.conditioning.regression.splines import Coordinate
@@ -31,7 +31,7 @@ from depstat.conditioning.transformations import (
 )
 from depstat.data import Column, Sample
 from depstat.data.column import find_levels
-from depstat.data.design import INDEPENDENT_ROWS
+from depstat.data.design import INDEPENDENT_ROWS, MIN_RELIABLE_CLUSTERS
 from depstat.data.timeline import TIME_BLOCK_COUNT, build_timeline
 
 MIN_SERIES_ROWS = 20  # fewer shifts cannot give a p-value of 0.05
@@ -71,6 +71,13 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
     if design.detrend:  # last, because a gap in the spectrum makes its edge look like a peak
         projection, breaks = add_trends(projection, modeled, timeline.steps)
     values = {column: projection.compute_residuals(series) for column, series in values.items()}
+    continuous = {column: series for column, series in values.items() if has_few_ties(column)}
+    if not design.detrend:  # innovations would lack the trend, and shifts cannot show one
+        sides = [replace_columns(v, continuous) for v in variables]
+        blocks = np.arange(n) * MIN_RELIABLE_CLUSTERS // n
+        return apply_weights(
+            [replace(base, variables=sides, projection=projection, blocks=blocks)], design
+        )
     innovations = {c: compute_innovations(whiten(series), starts) for c, series in values.items()}
     is_filtered = any((values[column] != innovations[column]).any() for column in values)
     for column, series in innovations.items():  # a shared break in scale would align the extremes
@@ -79,7 +86,7 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
             innovations[column], values[column] = series / scales, values[column] / scales
         projection = add_season(projection, select_season(abs(series), timeline))
     sides = [replace_columns(variable, innovations) for variable in variables]
-    if design.detrend and not any(side.is_constant for side in sides):  # the shape can drift too
+    if not any(side.is_constant for side in sides):  # the shape can drift too
         leading = np.hstack([build_leading_features(side, 3) for side in sides])
         projection = add_feature_terms(projection, leading, [Coordinate(timeline.steps)])
     gap_classes = find_levels(np.where(log_gaps < 0, log_gaps / 2, log_gaps).round())
@@ -95,16 +102,13 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
     )
     # Bursts of close times make both series persistent in the same rows, which shifts undo.
     is_testable = log_gaps.std() < MAX_LOG_GAP_SD and persistence < n / MIN_ROWS_PER_PERSISTENCE
-    if is_filtered and (is_testable or not design.detrend):
-        continuous = {column: series for column, series in values.items() if has_few_ties(column)}
-        sides = [replace_columns(variable, continuous) for variable in variables]
-        is_estimable = persistence < n / MIN_ESTIMATE_ROWS_PER_PERSISTENCE or not design.detrend
+    if is_filtered and is_testable:
+        sides = [replace_columns(v, {c: values[c] for c in continuous}) for v in variables]
+        is_estimable = persistence < n / MIN_ESTIMATE_ROWS_PER_PERSISTENCE
         adjustments.insert(
             0 if is_estimable else 1, replace(base, variables=sides, projection=projection)
         )
-    if (weights := design.sample_weights) is None:
-        return adjustments
-    return [replace(a, projection=a.projection.reweight(weights)) for a in adjustments]
+    return apply_weights(adjustments, design)
 
 
 def _sort_by_time(base: Adjustment, sample: Sample) -> tuple[Adjustment, IntArray]:

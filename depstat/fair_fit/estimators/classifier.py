@@ -164,7 +164,7 @@ def _get_class_labels(target: Column) -> Any:
         )
     if not 2 <= len(values) <= MAX_CLASSES:
         raise ValueError(
-            f"`{target.name}` has {len(values):,} class{'es' * (len(values) > 1)}. Give from 2 to "
+            f"`{target.name}` has {len(values):,} class{('es' if len(values) > 1 else '')}. Give from 2 to "
             f"{MAX_CLASSES:,}, or use `FairRegressor` if it is a quantity."
         )
     labels = values if target.labels is None else target.labels[values]

@@ -5,12 +5,12 @@ import scipy
 
 from depstat.backend import FloatArray
 from depstat.conditioning.projection import Projection
-from depstat.data import Column, Variable
+from depstat.data import Column
 from depstat.features.spectrum import get_response_features
 from depstat.planning import AnalysisPlan
 from depstat.validation import warn_caller
 
-SIGNIFICANCE_LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05  # the level at which a reader acts on a p-value
 MIN_ROWS = 30  # fewer cannot show an autocorrelation
 MAX_CHECKED_ROWS = 5000  # estimate an autocorrelation to within 0.03
 MAX_PRODUCT = 0.5  # of two autocorrelations, which triples the variance; sorting gives less
@@ -50,8 +50,7 @@ def warn_if_autocorrelated(plan: AnalysisPlan, pvalue: float) -> bool:
     z = scipy.special.ndtri(max(pvalue, 1e-300) / 2) * np.sqrt((1 - product) / (1 + product))
     if product < MAX_PRODUCT and 2 * scipy.special.ndtr(z) <= SIGNIFICANCE_LEVEL:
         return False
-    codes, counts, _ = Variable(sample.x.columns + sample.y.columns + given).levels
-    if np.count_nonzero(np.diff(codes)) < len(counts) < sample.n / 2:  # a table of counts, expanded
+    if any(map(_is_sorted, sample.x.columns + sample.y.columns + given)):  # it explains the order
         return False
     warn_caller(
         f"`{sample.x.name}` and `{sample.y.name}` are both autocorrelated in row order, enough to "
@@ -59,6 +58,11 @@ def warn_if_autocorrelated(plan: AnalysisPlan, pvalue: float) -> bool:
         "the units of a panel, or `time=False` if the rows are independent."
     )
     return True
+
+
+def _is_sorted(column: Column) -> bool:
+    changes = np.diff(column.levels.codes)
+    return bool(changes.any() and (changes.min() >= 0 or changes.max() <= 0))
 
 
 def _get_features(column: Column) -> FloatArray:
