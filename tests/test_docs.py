@@ -18,14 +18,13 @@ def list_public_functions():
     """Return the functions and methods that docs/reference.md renders."""
     reference = (ROOT / "docs/reference.md").read_text()
     functions = {}
-    for name in re.findall(r"auto(?:function|class|module):: ([\w.]+)", reference):
+    pattern = r"auto(?:function|class|module):: ([\w.]+)\S*(?:\n +:members: (.+))?"
+    for name, members in re.findall(pattern, reference):
         target = resolve_name(name)
-        members = vars(target).items() if not inspect.isfunction(target) else [("", target)]
-        for key, member in members:
-            is_own = inspect.isfunction(member) and not hasattr(member, "__override__")
-            is_listed = key in getattr(target, "__all__", [key])
-            if is_own and is_listed and member.__doc__ and not key.startswith("_"):
-                functions[f"{name}.{key}".rstrip(".")] = member
+        assert target.__doc__, name
+        keys = members.split(", ") if members else getattr(target, "__all__", [])
+        entries = {f"{name}.{key}": getattr(target, key) for key in keys} or {name: target}
+        functions |= {key: entry for key, entry in entries.items() if inspect.isfunction(entry)}
     return functions
 
 
@@ -51,7 +50,10 @@ def test_public_functions_have_numpydoc_sections():
 
     functions, incomplete = list_public_functions(), {}
     for name, function in functions.items():
-        docstring, signature = NumpyDocString(inspect.getdoc(function)), inspect.signature(function)
+        docstring, signature = (
+            NumpyDocString(inspect.getdoc(function) or ""),
+            inspect.signature(function),
+        )
         documented = {n.strip(" *") for p in docstring["Parameters"] for n in p.name.split(",")}
         missing = set(signature.parameters) - documented - {"self", "cls"}
         missing |= {section for section in ("Returns", "Examples") if not docstring[section]}

@@ -55,8 +55,8 @@ class ColumnStore:
         self.pair_count = self.count_pairs(np.ones(len(self.names), dtype=bool))
         if not self.pair_count:
             raise ValueError(
-                f"`data` has {count} column{('s' if count != 1 else '')} to test, which gives no pair. "
-                "Add columns; if `data` came from a file, check the separator."
+                f"`data` has {count} column{'' if count == 1 else 's'} to test, which gives no "
+                "pair. Add columns; if `data` came from a file, check the separator."
             )
         self.row_count = len(candidates[0][1])
         if self.row_count > MAX_ROWS:

@@ -65,8 +65,8 @@ def require_positive_rows(target: Column, pos_label: Any) -> Mask:
         labels = ", ".join(map(repr, get_level_labels(target)[:6]))
         raise ValueError(
             f"`pos_label` is {pos_label!r}, and `{target.name}` contains "
-            f"{labels}{(', ...' if target.n_levels > 6 else '')}. Equal opportunity requires the favorable "
-            "class: pass it as `pos_label`."
+            f"{labels}{', ...' if target.n_levels > 6 else ''}. Equal opportunity requires the "
+            "favorable class: pass it as `pos_label`."
         )
     return is_positive
 

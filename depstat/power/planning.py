@@ -211,8 +211,9 @@ class _Planner:
             raise ValueError("`pilot` is not two columns of data. Give them as `pilot=(x, y)`.")
         sample = read_sample(*pilot)
         if sample.n < MIN_PILOT_ROWS or sample.is_constant:
+            remark = " and a constant" if sample.is_constant else ""
             raise ValueError(
-                f"`pilot` has {sample.n} complete rows{(' and a constant' if sample.is_constant else '')}, "
+                f"`pilot` has {sample.n} complete rows{remark}, "
                 f"too little to plan from. Give {MIN_PILOT_ROWS} or more in which x and y vary."
             )
         analysis = plan_analysis(sample)

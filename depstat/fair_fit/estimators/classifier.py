@@ -164,8 +164,8 @@ def _get_class_labels(target: Column) -> Any:
         )
     if not 2 <= len(values) <= MAX_CLASSES:
         raise ValueError(
-            f"`{target.name}` has {len(values):,} class{('es' if len(values) > 1 else '')}. Give from 2 to "
-            f"{MAX_CLASSES:,}, or use `FairRegressor` if it is a quantity."
+            f"`{target.name}` has {len(values):,} class{'es' if len(values) > 1 else ''}. Give "
+            f"from 2 to {MAX_CLASSES:,}, or use `FairRegressor` if it is a quantity."
         )
     labels = values if target.labels is None else target.labels[values]
     return labels if isinstance(labels[0], str) else np.array(labels.tolist())
