@@ -125,7 +125,7 @@ def test_test_and_interval_agree_on_a_strong_relation(name):
     table = table.assign(
         label=np.where(table.x > 1.3, "c", table.label),
         count=table["count"] + 3 * (table.y > 1),
-        v=table.v + (12 * table.policy if name in ("policy", "trend") else 0),
+        v=table.v + {"policy": 12 * table.policy, "trend": table.year / 4}.get(name, 0),
     )
     result = run_case(name, table)
     assert result.pvalue <= 0.05

@@ -1,5 +1,6 @@
+import signal
 import time
-from threading import Lock
+from threading import Lock, main_thread
 
 import pytest
 import threadpoolctl
@@ -32,7 +33,7 @@ def test_interrupt_stops_the_other_threads():
         with lock:
             calls.append(None)
             if len(calls) == 5:
-                raise KeyboardInterrupt
+                signal.pthread_kill(main_thread().ident, signal.SIGINT)
         time.sleep(1e-4)  # releases the GIL, as the built-in statistics do
         return x @ y
 

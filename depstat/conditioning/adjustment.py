@@ -12,6 +12,9 @@ from depstat.data import Sample, Variable
 from depstat.data.column import compute_canonical_order
 from depstat.data.design import Design
 
+MIN_REGRESSION_VARIANCE = 0.1  # a residual feature with less is mostly regression error
+MIN_EXACT_VARIANCE = 1e-3  # after removing the means of exact strata, less is binning error
+
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
@@ -31,6 +34,10 @@ class Adjustment:
     """Whether `given` determines x or y, which makes them conditionally independent."""
     blocks: IntArray | None = None
     """The independent block of each row, or None if the rows are independent."""
+    min_variance: float = MIN_REGRESSION_VARIANCE
+    """The smallest variance of a residual feature that is scaled back to 1."""
+    is_linear: bool = False
+    """Whether only the normal scores of an ordered variable are valid features."""
     is_tested: bool = True
     """False if only the estimate needs it, because another adjustment has all its evidence."""
     stratum_count: int = 1

@@ -5,7 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from depstat.backend import IntArray
-from depstat.conditioning.adjustment import Adjustment, NuisanceModel, apply_weights
+from depstat.conditioning.adjustment import (
+    MIN_EXACT_VARIANCE,
+    Adjustment,
+    NuisanceModel,
+    apply_weights,
+)
 from depstat.conditioning.projection import Projection
 from depstat.conditioning.regression.joint_model import build_leading_features
 from depstat.conditioning.series.autoregression import compute_innovations
@@ -42,6 +47,7 @@ def fit_cluster_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adj
             )
             adjustments = [replace(base, is_tested=not is_blocked)]
             base = replace(base, projection=within)
+            base = replace(base, min_variance=MIN_EXACT_VARIANCE)
             # Informative sampling makes the unweighted means of x and y dependent.
             is_weighted = design.sample_weights is not None
             adjustments += [base] if is_weighted else _list_within_adjustments(base, design.times)
@@ -62,13 +68,16 @@ def _add_factor(projection: Projection, factor: Levels) -> Projection:
 
 
 def _list_within_adjustments(base: Adjustment, times: IntArray | None) -> list[Adjustment]:
-    """Return the deviations from the clusters' means, and a persistent panel's innovations."""
-    if times is not None:  # common shocks may be large only relative to the deviations
+    """Return the variation within clusters, and a persistent panel's innovations."""
+    if times is not None:  # common shocks may be large only relative to that variation
         base = replace(base, projection=_add_factor(base.projection, find_levels(times)))
-    variables = [subtract_stratum_means(variable, base.projection) for variable in base.variables]
-    deviations = replace(base, variables=variables)
+    adjustments = [base]
+    if all(len(variable.columns) == 1 for variable in base.variables):
+        # Deviations resolve more than ranks do, but their spread varies along a cluster.
+        deviations = [subtract_stratum_means(v, base.projection) for v in base.variables]
+        adjustments.append(replace(base, variables=deviations, is_linear=True))
     if times is None or base.blocks is None:
-        return [deviations]
+        return adjustments
     order = np.lexsort((times, base.blocks))
     starts, innovations = np.flatnonzero(np.diff(base.blocks[order], prepend=-1)), []
     for variable in base.variables:
@@ -79,6 +88,6 @@ def _list_within_adjustments(base: Adjustment, times: IntArray | None) -> list[A
             if residuals.var() < MAX_INNOVATION_SHARE * series.var():
                 filtered[column] = residuals[np.argsort(order)]
         if not filtered:
-            return [deviations]
+            return adjustments
         innovations.append(replace_columns(variable, filtered))
-    return [deviations, replace(base, variables=innovations)]
+    return [*adjustments, replace(base, variables=innovations)]

@@ -1,11 +1,12 @@
 """The nuisance model of a discrete `given`: one mean in each stratum."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from depstat.backend import FloatArray, IntArray
-from depstat.conditioning.adjustment import Adjustment
+from depstat.conditioning.adjustment import MIN_EXACT_VARIANCE, Adjustment
 from depstat.conditioning.projection import Projection, Rows
 from depstat.conditioning.transformations import subtract_stratum_means
 from depstat.data import Column, Sample
@@ -34,7 +35,11 @@ def fit_stratum_model(strata: Column, sample: Sample) -> list[Adjustment]:
     modifiers = partial(_build_indicators, groups[codes], groups[-1] + 1)
     first_rows, sides = order[np.cumsum(counts) - counts][codes], (sample.x, sample.y)
     is_determined = any((v.levels.codes[order] == v.levels.codes[first_rows]).all() for v in sides)
-    return [Adjustment(variables, projection, order, groups[codes], modifiers, 0.0, is_determined)]
+    adjustment = Adjustment(
+        variables, projection, order, groups[codes], modifiers, 0, is_determined
+    )
+    is_exact = sample.given is not None and len(counts) == len(sample.given.levels.counts)
+    return [replace(adjustment, min_variance=MIN_EXACT_VARIANCE) if is_exact else adjustment]
 
 
 def _build_indicators(codes: IntArray, count: int, rows: Rows) -> FloatArray:

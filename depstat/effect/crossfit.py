@@ -124,7 +124,9 @@ def _split_cells(cells: IntArray, counts: IntArray | None, y_cell_count: int) ->
 
 def _split_clusters(clusters: IntArray) -> list[_Fold]:
     distinct, codes = np.unique(clusters, return_inverse=True)
-    fold_indices = _create_generator(codes).permutation(len(distinct))[codes] % FOLD_COUNT
+    fold_indices = (
+        _create_generator(np.bincount(codes)).permutation(len(distinct))[codes] % FOLD_COUNT
+    )
     fold_rows = (np.flatnonzero(fold_indices == i) for i in np.unique(fold_indices))
     return [_Fold(rows, rows, None) for rows in fold_rows]
 

@@ -9,7 +9,7 @@ import numpy as np
 from depstat.backend import FloatArray
 from depstat.data import Sample, Variable
 from depstat.data.column import Levels
-from depstat.data.copies import estimate_design_effect, find_copies
+from depstat.data.copies import estimate_design_effect, find_copies, mark_rare_levels
 from depstat.data.design import MIN_RELIABLE_CLUSTERS
 from depstat.data.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
 from depstat.effect.conservative import compute_conservative_interval
@@ -134,13 +134,14 @@ def _refit_with_jumps(fit: CrossFit, x: Variable, y: Variable, copies: Levels | 
 
 
 def _is_deterministic(x: Variable, y: Variable) -> bool:
-    """Return whether the ranks agree, or levels of 3 or more rows determine the other variable."""
+    """Return whether the ranks agree, or replicated levels determine the other variable."""
     a, b = x.levels, y.levels
     if (a.codes == b.codes).all() or (a.codes + b.codes == len(a.counts) - 1).all():
         return True
+    pairs = [(v.levels, q) for v, q in ((x, b), (y, a)) if not mark_rare_levels(v).any()]
     return any(
         p.counts.min() > 2 and (q.codes[p.get_representative_indices()][p.codes] == q.codes).all()
-        for p, q in ((a, b), (b, a))
+        for p, q in pairs
     )
 
 

@@ -27,6 +27,7 @@ def estimate_regressor_effect(plan: AnalysisPlan, alpha: float, lower_alpha: flo
         [shrinkage, shrinkage * max(1 - lower_z / z, 0), 1 + upper_z * error]
     )
     estimate, low, high = (amplitudes / np.hypot(amplitudes, noise + 1e-300)).tolist()
+    high = max(high, min(1.0, estimate + (1 - estimate**2) * upper_z / plan.sample.n**0.5))
     sides = [fit.response, fit.fitted] if plan.regressor_index else [fit.fitted, fit.response]
     return Effect(estimate, low, high, partial(_standardize_pair, *sides))
 

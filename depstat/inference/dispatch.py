@@ -93,7 +93,7 @@ def run_test(
         arguments = null, budget, rng, backend
         if route == "rows":
             sample = plan.oriented.sample if is_default and budget.orients_rows else sample
-            design_effect = plan.design_effect if is_default else 1.0
+            design_effect = plan.design_effect if isinstance(measure, Adaptive) else 1.0
             outcome = _run_unconditional_test(measure, sample, design_effect, *arguments)
         elif not isinstance(measure, SupportsMoments):
             outcome = run_stratified_test(measure, sample, *arguments)

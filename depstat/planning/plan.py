@@ -93,7 +93,8 @@ class AnalysisPlan:
     def regressor_fit(self) -> RegressorFit | None:
         sample = self.oriented.sample
         sample = Sample(sample.y, sample.x, sample.given) if self.regressor_index else sample
-        return fit_fixed_regressor(sample, detrend="the trend" in self.adjusted_for)
+        detrend, is_by_unit = (term in self.adjusted_for for term in ("the trend", "the units"))
+        return fit_fixed_regressor(sample, detrend=detrend, is_by_unit=is_by_unit)
 
     def restore_orientation(self, adjustment: Adjustment) -> Adjustment:
         """Return `adjustment` with the user's labels, signs and order of x and y, for display."""

@@ -12,6 +12,7 @@ from depstat.conditioning.clusters import fit_cluster_model
 from depstat.conditioning.narrow_strata import select_narrow_strata
 from depstat.conditioning.regression.model import fit_regression_model
 from depstat.conditioning.series.autoregression import MIN_SERIAL_EVIDENCE
+from depstat.conditioning.series.fixed_regressor import find_periods
 from depstat.conditioning.series.model import MIN_ROWS_PER_TIME, MIN_SERIES_ROWS, fit_series_model
 from depstat.conditioning.stratum_model import fit_stratum_model
 from depstat.data import Column, Sample, Variable
@@ -22,10 +23,10 @@ from depstat.data.timeline import assign_time_blocks
 from depstat.features.orientation import orient_sample
 from depstat.planning.plan import AnalysisPlan, Decision, Route
 from depstat.planning.time_dependence import compute_change_ratio, is_trend, iter_serial_evidence
-from depstat.validation import UntestableError
+from depstat.validation import UntestableError, warn_caller
 
 MAX_CHANGE_RATIO = 1 / 3  # the year of quarterly data changes a quarter as often as noise
-MIN_REGRESSOR_TIMES = 8  # fewer leave no degrees of freedom for the autocorrelation
+MIN_REGRESSOR_TIMES = 5  # leave two degrees of freedom after a mean, a trend and an effect
 
 
 def plan_analysis(sample: Sample, *, requires_strata: bool = False) -> AnalysisPlan:
@@ -102,7 +103,9 @@ def _plan_clusters(plan: AnalysisPlan) -> AnalysisPlan:
 def _plan_times(plan: AnalysisPlan, times: Levels) -> AnalysisPlan:
     """Return a plan with a route, or with a design that has no more use for its times."""
     sample, design, time_count = plan.sample, plan.sample.x.design, len(times.counts)
-    if time_count == 1 or (design.clusters is None and not design.periods):
+    fixed = _plan_fixed_regressor(plan) if time_count > 1 else None
+    is_short = fixed is not None and sample.n < MIN_SERIES_ROWS  # too short to show persistence
+    if time_count == 1 or (design.clusters is None and not design.periods and not is_short):
         evidence = 0.0
         for evidence in accumulate(iter_serial_evidence(sample, times), max):
             if evidence > MIN_SERIAL_EVIDENCE:
@@ -112,9 +115,16 @@ def _plan_times(plan: AnalysisPlan, times: Levels) -> AnalysisPlan:
         if evidence <= MIN_SERIAL_EVIDENCE:
             plan = replace(plan, design=f"{plan.design}, without serial dependence")
             return _replace_design(plan, times=None)
-    if fixed := _plan_fixed_regressor(plan, times):
+    if fixed:
         return fixed
     is_panel, row_count = _count_clusters(design) >= MIN_RELIABLE_CLUSTERS, sample.n / time_count
+    if design.clusters is not None and not is_panel:
+        units = Column("", "nominal", design.clusters)
+        sides = (Variable((units, *variable.columns)) for variable in (sample.x, sample.y))
+        if any(len(side.levels.counts) == units.n_levels for side in sides):  # units are compared
+            plan, is_panel = _plan_clusters(plan), True
+        elif fixed := _plan_fixed_regressor(plan, is_by_unit=True):
+            return fixed
     if design.clusters is None and row_count > MIN_ROWS_PER_TIME:
         plan = _record(plan, "rows per time", row_count, MIN_ROWS_PER_TIME, "periods are clusters")
         blocks = assign_time_blocks(times) if time_count >= MIN_RELIABLE_CLUSTERS else None
@@ -143,22 +153,33 @@ def _fit_given_time(is_panel: bool, sample: Sample) -> list[Adjustment]:
     return fit_cluster_model(_fit_given_model, sample)
 
 
-def _plan_fixed_regressor(plan: AnalysisPlan, times: Levels) -> AnalysisPlan | None:
-    """Plan a regression on the side that time determines, if there is one."""
-    sample, time_count = orient_sample(plan.sample).sample, len(times.counts)
+def _plan_fixed_regressor(plan: AnalysisPlan, *, is_by_unit: bool = False) -> AnalysisPlan | None:
+    """Plan a regression on the side that time determines: in all rows, or in each unit."""
+    sample = orient_sample(plan.sample).sample
+    design, times = sample.x.design, find_periods(sample.x.design, is_by_unit=is_by_unit)
     ratios = [min(compute_change_ratio(c, times) for c in v.columns) for v in (sample.x, sample.y)]
-    index = int(np.argmin(ratios))
+    index, time_count = int(np.argmin(ratios)), len(times.counts)
     regressor = (sample.x, sample.y)[index]
     # Rows that share a time and a value of the regressor are one observation of it.
     threshold = MAX_CHANGE_RATIO if sample.n <= MIN_ROWS_PER_TIME * time_count else np.inf
     if ratios[index] >= threshold:
         return None
-    rule, result = f"changes of {regressor.name}, relative to noise", "it is a fixed regressor"
-    plan = _record(plan, rule, ratios[index], threshold, result)
+    rule = f"changes of {regressor.name}, relative to noise"
+    plan = _record(plan, rule, ratios[index], threshold, "time determines it")
+    has_trend = any(is_trend(c, times) for c in regressor.columns if ratios[index] == 0)
+    is_time = has_trend or len(regressor.levels.counts) == time_count == 2
+    if is_time and not is_by_unit and _count_clusters(design) >= MIN_CLUSTERS:
+        return _replace_design(plan, times=None)  # the units replicate the course over time
     if time_count < MIN_REGRESSOR_TIMES:
+        if not is_time:
+            warn_caller(
+                f"`{regressor.name}` varies only between {time_count} times, so its effect cannot "
+                "be told from anything else that differs between them. Add times, or pass "
+                "`time=False` to compare them as groups without this warning."
+            )
         plan = _record(plan, "distinct times", time_count, MIN_REGRESSOR_TIMES, "they are groups")
         return _replace_design(plan, times=None)
-    has_trend = ratios[index] == 0 and any(is_trend(c, times) for c in regressor.columns)
-    terms = ("seasons",) if has_trend or not sample.x.design.detrend else ("the trend", "seasons")
+    terms = ["the units", "the time"] if is_by_unit else ["the trend", "other cycles"]
+    terms = terms[1:] if not is_by_unit and (has_trend or not design.detrend) else terms
     plan = replace(plan, regressor_index=index)
     return _set_route(plan, "fixed_regressor", plan.nuisance_model, *terms)

@@ -7,13 +7,14 @@ import numpy as np
 
 from depstat.conditioning.projection import Projection
 from depstat.conditioning.series.autoregression import MAX_FIT_ROWS, compute_serial_evidence
-from depstat.conditioning.series.deterministic_terms import select_season
+from depstat.conditioning.series.deterministic_terms import MAX_PERIOD, select_season
 from depstat.conditioning.series.model import encode_frequent_levels, is_numeric
 from depstat.conditioning.transformations import standardize_values
 from depstat.data import Column, Sample
-from depstat.data.column import Levels
+from depstat.data.column import Levels, find_levels
 from depstat.data.timeline import build_timeline
 
+MIN_CHANGE_RATE = 0.2  # so that an event in up to 3% of the times is a fixed regressor
 MAX_DIFFERENCE_RATIO = 0.25  # of third to second differences: 1.8 for noise, 0 for a smooth curve
 
 
@@ -26,33 +27,43 @@ def iter_serial_evidence(sample: Sample, times: Levels) -> Iterator[float]:
         columns.append(Column("", "number", np.asarray(sum(distances)), design=sample.x.design))
     yield from (compute_serial_evidence(column, times) for column in columns)
     if len(times.counts) == sample.n:  # a monthly spike spreads its power over many frequencies
-        yield from (inf for column in columns if _fit_season(column, times) < 1)
+        yield from (inf for column in columns if _has_season(column, times))
 
 
-def _fit_season(column: Column, times: Levels) -> float:
-    """Return the share of the variance that the column's season leaves, or 1 if it has none."""
+def _has_season(column: Column, times: Levels) -> bool:
     rows = times.get_representative_indices()[:MAX_FIT_ROWS]
     values = standardize_values(column) if is_numeric(column) else encode_frequent_levels(column)[0]
-    values = values[rows].clip(-4, 4)
-    season = select_season(values, build_timeline(column.design.take(rows)))
-    return float(Projection(season).compute_residuals(values).var() / values.var()) if season else 1
+    timeline = build_timeline(column.design.take(rows))
+    return select_season(values[rows].clip(-4, 4), timeline) is not None
 
 
 def compute_change_ratio(column: Column, times: Levels) -> float:
-    """Return how often the column changes from one time to the next, relative to a shuffled one.
+    """Return how often the column differs from an earlier time, relative to a shuffled one.
 
-    It is 0 for a trend or an exact season, and infinite if the column varies within a time.
+    The lag is the best of all up to a week of hours, so a season has a low ratio too. The ratio is
+    0 for a trend, and infinite if the column varies within a time.
     """
-    codes, counts, _ = column.levels
-    series = codes[times.get_representative_indices()]
-    if len(counts) < 2 or (series[times.codes] != codes).any():
+    rows = times.get_representative_indices()
+    series = column.levels.codes[rows]
+    if column.n_levels < 2 or (series[times.codes] != column.levels.codes).any():
         return inf
-    if is_trend(column, times) or (
-        len(counts) <= len(series) / 2 and _fit_season(column, times) < 1e-9
-    ):
+    if is_trend(column, times):
         return 0.0
-    expected = (len(series) - 1) * (1 - ((np.bincount(series) / len(series)) ** 2).sum())
-    return np.count_nonzero(np.diff(series)) / expected
+    # A rare event changes seldom in any order, so it is compared with a frequent one.
+    chance = max(1 - ((np.bincount(series) / len(series)) ** 2).sum(), MIN_CHANGE_RATE)
+    rates = [np.mean(series[1:] != series[:-1])]
+    if column.n_levels <= min(MAX_PERIOD, len(series) / 2):
+        head, lags = series[:MAX_FIT_ROWS], range(2, min(MAX_PERIOD, len(series) // 2) + 1)
+        rates += [np.mean(head[lag:] != head[:-lag]) for lag in lags]
+        codes = (
+            find_levels(c[:MAX_FIT_ROWS]) for c in build_timeline(column.design.take(rows)).calendar
+        )
+        rates += [
+            np.mean(head != head[c.get_representative_indices()][c.codes])
+            for c in codes
+            if 2 * len(c.counts) <= len(head)
+        ]
+    return float(min(rates) / chance)
 
 
 def is_trend(column: Column, times: Levels) -> bool:

@@ -131,8 +131,13 @@ class HTest(SampleResult):
 
     @property
     def _note(self) -> str:
-        """The reason why the p-value and the interval disagree about zero, if they do."""
+        """The reason why the p-value and the interval disagree about zero, or are void."""
         is_significant, low = self.pvalue <= 1 - self.conf_level, self.conf_int.low
+        if self._outcome.procedure == "determined":
+            return (
+                "The conditions determine one of the variables, so the data contain no evidence "
+                "for or against a relation. Condition on less."
+            )
         if is_significant and low == 0:
             return (
                 "The test rejects independence, but the interval includes 0. The dependence is too "

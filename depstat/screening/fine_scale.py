@@ -47,9 +47,9 @@ class FineScaleColumns:
         effects = np.ones((columns.stop - columns.start, other_columns.stop - other_columns.start))
         for i in np.flatnonzero(~self._is_untied[columns]):
             codes, probabilities = (values[..., other_columns] for values in other._level_codes)
-            first, second = list_tied_pairs(self._variables[columns.start + i])
+            first, second = list_tied_pairs(variable := self._variables[columns.start + i])
             match_counts = (codes[first] == codes[second]).sum(axis=0)
-            effects[i] = compute_design_effect(match_counts, len(first), probabilities, len(codes))
+            effects[i] = compute_design_effect(variable, match_counts, probabilities)
         return effects
 
     def compute_pvalues(

@@ -87,3 +87,30 @@ def test_statistic_matches_statsmodels_glsar(rng):
     regressors = Projection.for_intercept(3000).orthonormalize(x[:, None])
     (test,) = run_gls_tests(regressors[:, :0], regressors, y, [1])
     assert test.statistic == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.parametrize("formula", ["y ~ month | year", "y ~ month + year"])
+def test_month_is_not_removed_beside_the_year(formula, rng):
+    index = pd.date_range("2000", periods=200, freq="MS")
+    columns = {"month": index.month, "year": index.year, "y": compute_cycle(200, 12)}
+    frame = pd.DataFrame(columns, index).assign(y=lambda f: f.y + draw_noise(rng))
+    assert ds.independence_test(formula, data=frame).pvalue < 1e-8
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_short_intervention_is_detected(length, rng):
+    x = np.isin(TIMES, 100 + np.arange(length))
+    assert ds.independence_test(x, 8 * x + draw_noise(rng, 0.6), time=TIMES).pvalue < 1e-4
+
+
+def test_policy_of_some_units_is_tested_beyond_units_and_times(rng):
+    units, times = np.divmod(np.arange(80), 20)
+    x = (units < 2) & (times >= 10)
+
+    def compute_pvalue(effect):
+        errors = filter_noise(rng.normal(size=(4, 20)), 0.5).ravel()
+        y = effect * x + errors + 3 * units + rng.normal(size=20)[times]
+        return ds.independence_test(x, y, cluster=units, time=times).pvalue
+
+    assert np.mean([compute_pvalue(0) <= 0.05 for _ in range(60)]) <= 0.12
+    assert compute_pvalue(6) < 0.001

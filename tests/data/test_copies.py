@@ -57,3 +57,13 @@ def test_screen_allows_for_copies_as_a_single_test_does(rng):
     assert tests.pvalue_adjusted.min() > 0.01
     expected = ds.independence_test(data[:, 0], data[:, 1]).statistic
     assert tests.statistic[0] == pytest.approx(expected)
+
+
+def test_balanced_design_is_not_copies():
+    assert ds.independence_test(table=[[5, 0], [0, 5]]).pvalue == pytest.approx(2 / 252)
+    doses = np.arange(4).repeat(5)
+    assert ds.independence_test(doses, doses > 1, rng=0).pvalue < 0.001
+
+
+def test_tripled_rows_are_not_a_function(rng):
+    assert ds.maximal_correlation(*rng.normal(size=(2, 200)).repeat(3, axis=1)).estimate < 0.3

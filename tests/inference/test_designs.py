@@ -313,3 +313,28 @@ def test_multiindex_is_a_panel(rng):
     assert "from the index, 12 clusters" in str(
         ds.independence_test("y ~ x", data=frame, n_resamples=9)
     )
+
+
+def test_repeated_measures_against_time_keep_level_and_power(rng):
+    subjects, times = np.divmod(np.arange(600), 10)
+
+    def compute_pvalue(peak, **options):
+        y = filter_noise(rng.normal(size=(60, 40)), 0.8)[:, 30:].ravel() + peak * (times == 4)
+        options |= {"cluster": subjects, "n_resamples": 199, "rng": rng}
+        return ds.independence_test(times, y, **options).pvalue
+
+    assert np.mean([compute_pvalue(0) <= 0.05 for _ in range(100)]) <= 0.12
+    assert compute_pvalue(2) < 0.01
+    assert compute_pvalue(2, time=times) < 0.01
+
+
+def test_comparison_of_few_units_raises(rng):
+    units, times = np.divmod(np.arange(120), 30)
+    with pytest.raises(ValueError, match="too few clusters: 4"):
+        ds.independence_test(units < 2, rng.normal(size=120), cluster=units, time=times)
+
+
+def test_policy_at_few_times_warns(rng):
+    units, times = np.divmod(np.arange(120), 4)
+    with pytest.warns(UserWarning, match="only between 4 times"):
+        ds.independence_test(times > 1, rng.normal(size=120), cluster=units, time=times)

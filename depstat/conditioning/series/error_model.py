@@ -16,6 +16,7 @@ from depstat.backend import FloatArray, iter_chunks
 BAND_COUNT = 64  # of geometrically spaced frequencies, each with one weight
 AR_GRID_RATIO = 1.2  # between long-run variances, so that the nearest is within 10%
 WALK_GRID_RATIO = 3.0  # the likelihood of a walk's variance is much flatter
+MIN_EFFECTIVE_ROWS = 25  # with fewer, a stationary process cannot be told from a random walk
 WALK_PRIOR = 0.5  # the probability that the errors contain a random walk
 
 
@@ -41,8 +42,10 @@ def run_gls_tests(
     spectrum, k, tests = spectrum[1:], nuisance.shape[1], []
     edges = np.unique(np.geomspace(1, len(response), BAND_COUNT).round().astype(np.intp)) - 1
     grams = np.array([spectrum[a:b].T @ spectrum[a:b] for a, b in pairwise(edges)])
-    variances, log_priors = _build_spectra((edges[1:] + edges[:-1] + 1) / 2, len(response))
-    has_walk, diagonals, effects = log_priors < log_priors[0], [], []
+    variances, log_priors, is_simple = _build_spectra(
+        (edges[1:] + edges[:-1] + 1) / 2, len(response)
+    )
+    diagonals, effects = [], []
     for chunk in iter_chunks(len(variances), grams[0].size):
         matrices = np.tensordot(1 / variances[chunk], grams, 1)
         # The ridge keeps an exact fit positive definite.
@@ -55,8 +58,8 @@ def run_gls_tests(
         log_posterior = log_priors - log_pivots[:, : k + size].sum(axis=1)
         log_posterior -= (np.log(variances) @ np.diff(edges) + residual_df * np.log(errors)) / 2
         posterior = scipy.special.softmax(log_posterior)
-        if posterior[~has_walk].sum() > 0.5:  # Occam's window (Madigan and Raftery 1994)
-            posterior = posterior * ~has_walk / posterior[~has_walk].sum()
+        if posterior @ is_simple > 0.5:  # Occam's window (Madigan and Raftery 1994)
+            posterior = posterior * is_simple / (posterior @ is_simple)
         best = posterior.argmax()
         whitened = spectrum / np.sqrt(variances[best].repeat(np.diff(edges)))[:, None]
         basis, factor = np.linalg.qr(whitened[:, : k + size])
@@ -72,8 +75,8 @@ def run_gls_tests(
     return tests
 
 
-def _build_spectra(frequencies: FloatArray, n: int) -> tuple[FloatArray, FloatArray]:
-    """Return the (parameters, frequencies) variances of the cosine coefficients, and log priors."""
+def _build_spectra(frequencies: FloatArray, n: int) -> tuple[FloatArray, ...]:
+    """Return the (parameters, frequencies) variances, log priors and a mask of short memory."""
     # The long-run variance of an AR(1) process is (1 + a) / (1 - a) times its variance.
     ratios = AR_GRID_RATIO ** np.arange(-6, np.log(n) / np.log(AR_GRID_RATIO))
     coefficients = ((ratios - 1) / (ratios + 1))[:, None, None]
@@ -82,7 +85,8 @@ def _build_spectra(frequencies: FloatArray, n: int) -> tuple[FloatArray, FloatAr
     stationary = 1 / ((1 - coefficients) ** 2 + coefficients * squared_gains)
     variances = stationary + (walks / n**2)[:, None] / squared_gains
     priors = np.r_[1 - WALK_PRIOR, np.full(len(walks) - 1, WALK_PRIOR / (len(walks) - 1))]
-    return variances.reshape(-1, len(frequencies)), np.tile(np.log(priors), len(ratios))
+    is_simple = np.outer(ratios <= n / MIN_EFFECTIVE_ROWS, walks == 0).ravel()
+    return variances.reshape(-1, len(frequencies)), np.tile(np.log(priors), len(ratios)), is_simple
 
 
 def _estimate_inflation(basis: FloatArray, residuals: FloatArray) -> float:

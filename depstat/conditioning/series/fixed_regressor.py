@@ -24,6 +24,7 @@ from depstat.conditioning.series.model import (
 from depstat.conditioning.transformations import build_transformations, standardize_values
 from depstat.data import Column, Sample, Variable
 from depstat.data.column import Levels, find_levels
+from depstat.data.design import Design
 from depstat.data.timeline import build_timeline
 from depstat.features.ranks import compute_cosines, compute_midranks
 
@@ -45,9 +46,18 @@ class RegressorFit(NamedTuple):
     """The transformed response in each row, minus the nuisance terms."""
 
 
-def fit_fixed_regressor(sample: Sample, *, detrend: bool) -> RegressorFit | None:
+def find_periods(design: Design, *, is_by_unit: bool) -> Levels:
+    """Return the distinct times or, with `is_by_unit`, those of one cluster after the other."""
+    assert design.times is not None
+    times = find_levels(design.times)
+    if design.clusters is None or not is_by_unit:
+        return times
+    return find_levels(find_levels(design.clusters).codes * len(times.counts) + times.codes)
+
+
+def fit_fixed_regressor(sample: Sample, *, detrend: bool, is_by_unit: bool) -> RegressorFit | None:
     """Return the most significant regression of y on x, or None if either has no variation left."""
-    model, best = _TimeRegression(sample, detrend), None
+    model, best = _TimeRegression(sample, detrend, is_by_unit), None
     columns = sample.y.nonconstant.columns
     for column in columns:
         for response, share in model.iter_responses(column):
@@ -59,10 +69,10 @@ def fit_fixed_regressor(sample: Sample, *, detrend: bool) -> RegressorFit | None
 class _TimeRegression:
     """The regressors and nuisance terms of the rows, and their means at each time."""
 
-    def __init__(self, sample: Sample, detrend: bool) -> None:
+    def __init__(self, sample: Sample, detrend: bool, is_by_unit: bool) -> None:
         design, n = sample.x.design, sample.n
         assert design.times is not None
-        times, weights = find_levels(design.times), design.sample_weights
+        times, weights = find_periods(design, is_by_unit=is_by_unit), design.sample_weights
         if weights is not None and len(times.counts) * 2 > n:
             times = find_levels(times.codes // WEIGHTED_PERIOD_LENGTH)
         sums = build_indicators(times.codes, len(times.counts)) * (
@@ -75,6 +85,8 @@ class _TimeRegression:
         self._rows = Confounders(sample.given).base if sample.given else Projection.for_intercept(n)
         if design.clusters is not None:
             self._rows = self._rows.add_factor(find_levels(design.clusters)) or self._rows
+        if is_by_unit:
+            self._rows = self._rows.add_factor(find_levels(design.times)) or self._rows
         terms = [self._average @ self._rows.basis]
         if len(self._rows.factor.counts) <= MAX_PERIOD:
             terms.append(
@@ -86,7 +98,9 @@ class _TimeRegression:
         if detrend:
             terms.append(self._timeline.steps[:, None])
         blocks = _build_regressors(sample.x, 1 / times.counts[times.codes], uses_ranks=not detrend)
-        self._blocks = [self._average @ block for block in blocks]
+        self._blocks = [
+            self._average @ self._rows.compute_residuals(block).round(10) for block in blocks
+        ]
         self._nuisance = self._intercept.add_terms(np.hstack(terms))
         for season in list_declared_seasons(self._timeline, design.periods):
             self._nuisance = self._add_season(self._nuisance, season)
@@ -96,8 +110,10 @@ class _TimeRegression:
         if season is None:
             return model
         extended = model.add_terms(build_dummies(season) if isinstance(season, Levels) else season)
-        before, after = (m.compute_residuals(self._blocks[0]).var() for m in (model, extended))
-        return extended if after > MIN_IDENTIFIED_SHARE * before else model
+        before, after = (
+            m.compute_residuals(np.hstack(self._blocks)).var(0) for m in (model, extended)
+        )
+        return model if (after + 1e-9 < MIN_IDENTIFIED_SHARE * before).any() else extended
 
     def iter_responses(self, column: Column) -> Iterator[tuple[FloatArray, float]]:
         """Yield functions of `column`, with their shares of the level."""
