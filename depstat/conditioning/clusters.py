@@ -42,9 +42,8 @@ def fit_cluster_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adj
             for side in (sample.x.columns, sample.y.columns)
         )
         if varies and (within := _add_factor(base.projection, clusters)) is not base.projection:
-            is_blocked = any(
-                _is_balanced(v.permute(base.order), clusters) for v in (sample.x, sample.y)
-            )
+            sides = sample.x.permute(base.order), sample.y.permute(base.order)
+            is_blocked = any(_is_balanced(side, clusters) for side in sides)
             adjustments = [replace(base, is_tested=not is_blocked)]
             base = replace(base, projection=within)
             base = replace(base, min_variance=MIN_EXACT_VARIANCE)

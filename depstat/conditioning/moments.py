@@ -70,13 +70,11 @@ class ResidualMoments:
             sums.append(self.sum_products(x, y, modifiers))
             row_squares = np.hstack([x, y, modifiers]) ** 2
             squares += build_indicators(group_codes[rows], group_count) @ row_squares
-            fourth_moments += [
-                (f.mean(axis=1) ** 2).sum() for f in np.hsplit(row_squares, [p, p + q])[:2]
-            ]
+            sides = np.hsplit(row_squares, [p, p + q])[:2]
+            fourth_moments += [(side.mean(axis=1) ** 2).sum() for side in sides]
             x /= np.sqrt(1 - leverages[rows])[:, None]
-            block_sums.append(
-                self.sum_products(*(_split_blocks(f, block_size) for f in (x, y, modifiers)))
-            )
+            blocks = (_split_blocks(values, block_size) for values in (x, y, modifiers))
+            block_sums.append(self.sum_products(*blocks))
         self.sums, self._block_sums = np.sum(sums, axis=0), np.concatenate(block_sums)
         self.block_count = len(self._block_sums)
         variances = self._compute_null_variances(np.asarray(squares))
@@ -89,9 +87,7 @@ class ResidualMoments:
             robust[: p * q] /= 1 + 2 * (self.sums[: p * q] / self.n) ** 2
         robust = np.maximum(robust, variances)
         self._block_sums *= np.sqrt(robust / empirical)
-        kurtosis = max(
-            fourth_moments.prod() / self.n**2, 1
-        )  # the squared product of an influential row
+        kurtosis = max(fourth_moments.prod() / self.n**2, 1)  # an influential squared product
         variances = np.r_[np.full(p * q, self.n), variances[p * q :] + PRIOR_ROW_COUNT * kurtosis]
         self._z_scales = (np.maximum(variances, robust) if is_studentized else variances) ** -0.5
         if clusters is not None:  # few clusters bound each moment, so many moments reduce power
@@ -99,15 +95,12 @@ class ResidualMoments:
                 (np.arange(w.size) < max(2, self.block_count // 6)) | (w.profiles == 1).all()
                 for w in residuals.weights
             )
-            is_kept = np.r_[
-                np.outer(x_kept, y_kept).ravel(),
-                [self.block_count >= 30] * (len(variances) - p * q),
-            ]
+            is_kept = np.full(len(variances), self.block_count >= 30)
+            is_kept[: p * q] = np.outer(x_kept, y_kept).ravel()
             self._z_scales *= np.where(is_kept, 1, 1e-9)
         self._scales = Constants(self._z_scales, np.eye(1, p * q)[0])
-        self._interaction_reduction = _get_interaction_reduction(
-            modifiers.shape[1], int(np.prod(self._leading_sizes))
-        )
+        shape = modifiers.shape[1], int(np.prod(self._leading_sizes))
+        self._interaction_reduction = _get_interaction_reduction(*shape)
         self.reduction_cost = reduction.cost + self._interaction_reduction.cost
         is_heavy_tailed = kurtosis > self.n / 50
         is_storable = self.n * (p + q) <= MAX_STORED_ELEMENTS

@@ -88,9 +88,8 @@ class Projection:
         small, large = sorted((factor, self.factor), key=lambda f: len(f.counts))
         if small is large:
             return self
-        is_nested = (
-            small.codes[large.get_representative_indices()][large.codes] == small.codes
-        ).all()
+        parents = small.codes[large.get_representative_indices()]
+        is_nested = (parents[large.codes] == small.codes).all()
         if not is_nested and len(small.counts) + self.basis.shape[1] > self.max_terms:
             return None
         projection = self if large is self.factor else Projection(large).add_terms(self.basis)
@@ -98,9 +97,8 @@ class Projection:
 
     def take(self, order: IntArray) -> "Projection":
         """Return the model with its rows permuted."""
-        return Projection(self.factor._replace(codes=self.factor.codes[order])).add_orthonormal(
-            self.basis[order]
-        )
+        factor = self.factor._replace(codes=self.factor.codes[order])
+        return Projection(factor).add_orthonormal(self.basis[order])
 
     def reweight(self, weights: FloatArray) -> Self:
         """Return the weighted least-squares version of the model."""
@@ -121,9 +119,8 @@ class Projection:
         totals, level_totals = by_block @ roots, self._indicators @ roots**2
         shared = (by_block @ (self._indicators * roots).T).tocoo()
         shares = shared.data / level_totals[shared.col]
-        factor_part = np.bincount(
-            shared.row, shared.data * shares * (shares < 1 - 1e-9), len(totals)
-        )
+        shares *= shared.data * (shares < 1 - 1e-9)
+        factor_part = np.bincount(shared.row, shares, len(totals))
         leverages = (factor_part + ((by_block @ self.basis) ** 2).sum(axis=1)) / totals
         # A block with its own fixed effect has a leverage of 1, which does not affect its products.
         is_absorbed = leverages > 1 - 1e-9
@@ -152,9 +149,8 @@ class Projection:
             return means
 
         is_stored = len(counts) * target_count <= MAX_FACTOR_MEANS
-        get_means = (
-            compute_means(np.arange(len(counts))).__getitem__ if is_stored else compute_means
-        )
+        stored_means = compute_means(np.arange(len(counts) if is_stored else 0))
+        get_means = stored_means.__getitem__ if is_stored else compute_means
 
         def compute_residuals(rows: Rows) -> FloatArray:
             values = targets(rows) - get_means(codes[rows] if len(counts) > 1 else codes[:1])

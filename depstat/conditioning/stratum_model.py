@@ -26,18 +26,15 @@ def fit_stratum_model(strata: Column, sample: Sample) -> list[Adjustment]:
     order = sort_rows_by_stratum(sample, strata)
     codes, counts, _ = levels = strata.permute(order).levels
     projection, groups = Projection(levels), np.arange(len(counts))
-    variables = [
-        subtract_stratum_means(variable.permute(order).nonconstant, projection)
-        for variable in (sample.x, sample.y)
-    ]
+    variables = [variable.permute(order).nonconstant for variable in (sample.x, sample.y)]
+    variables = [subtract_stratum_means(variable, projection) for variable in variables]
     if len(counts) > MAX_MODIFIERS:  # adjacent strata are merged
         groups = (np.cumsum(counts) - counts) * MAX_MODIFIERS // sample.n
     modifiers = partial(_build_indicators, groups[codes], groups[-1] + 1)
     first_rows, sides = order[np.cumsum(counts) - counts][codes], (sample.x, sample.y)
     is_determined = any((v.levels.codes[order] == v.levels.codes[first_rows]).all() for v in sides)
-    adjustment = Adjustment(
-        variables, projection, order, groups[codes], modifiers, 0, is_determined
-    )
+    fields = variables, projection, order, groups[codes], modifiers
+    adjustment = Adjustment(*fields, is_determined=is_determined)
     is_exact = sample.given is not None and len(counts) == len(sample.given.levels.counts)
     return [replace(adjustment, min_variance=MIN_EXACT_VARIANCE) if is_exact else adjustment]
 

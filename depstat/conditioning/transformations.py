@@ -35,9 +35,8 @@ def build_transformations(column: Column) -> tuple[FloatArray, FloatArray]:
     # moves with the origin and the sign of the column.
     skew = (low + high - 2 * median) / (high - low)
     if column.labels is None and 0.1 < abs(skew) < 1 - 1e-9:
-        logs = np.sign(skew) * np.log(
-            abs(values - (low * high - median**2) / (skew * (high - low)))
-        )
+        origin = (low * high - median**2) / (skew * (high - low))
+        logs = np.sign(skew) * np.log(abs(values - origin))
         targets.append((logs - logs.mean()) / logs.std())
     scores = compute_scores(column)
     stacked = np.column_stack([*targets, scores / scores.std()])
@@ -74,10 +73,8 @@ def build_residual_column(column: Column, residuals: FloatArray) -> Column:
 
 def replace_columns(variable: Variable, residuals: dict[Column, FloatArray]) -> Variable:
     """Return `variable` with `residuals` instead of their columns."""
-    columns = (
-        build_residual_column(c, residuals[c]) if c in residuals else c for c in variable.columns
-    )
-    return Variable(tuple(columns))
+    new = {c: build_residual_column(c, values) for c, values in residuals.items()}
+    return Variable(tuple(new.get(column, column) for column in variable.columns))
 
 
 def subtract_stratum_means(variable: Variable, projection: Projection) -> Variable:

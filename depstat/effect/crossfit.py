@@ -48,14 +48,12 @@ def cross_fit(
         order = np.lexsort((copies.counts, cells := x.codes[rows] * ky + y.codes[rows]))
         order = _create_generator(cells[order]).permutation(order)
         parts = (order[i::FOLD_COUNT] for i in range(FOLD_COUNT))
-        folds = [
-            _Fold(x.codes[rows[k]], y.codes[rows[k]], copies.counts[k]) for k in parts if len(k)
-        ]
+        arrays = x.codes[rows], y.codes[rows], copies.counts
+        folds = [_Fold(*(values[k] for values in arrays)) for k in parts if len(k)]
     else:
         folds = _split_cells(*_sort_joint_cells(x.codes * ky + y.codes, weights, n), ky)
-    sums = np.concatenate(
-        [compute_cross_sums(x.basis, y.basis, a[None], b[None], w) for a, b, w in folds]
-    )
+    tables = (compute_cross_sums(x.basis, y.basis, a[None], b[None], w) for a, b, w in folds)
+    sums = np.concatenate(list(tables))
     total = sums.sum(axis=0)
     bases = [
         TrainingBasis(basis, [(cells[i], w) for *cells, w in folds])
@@ -87,14 +85,7 @@ def cross_fit(
         float(np.diff(values[-1]) ** 2 @ np.minimum(c[1:], c[:-1])) / (12 * n)
         for values, c in ((f, x.basis.counts), (g, y.basis.counts))
     )
-    return CrossFit(
-        held_out,
-        in_sample,
-        standard_error,
-        n,
-        get_transformations,
-        (a, b),
-    )
+    return CrossFit(held_out, in_sample, standard_error, n, get_transformations, (a, b))
 
 
 def _expand_to_rows(
@@ -124,9 +115,8 @@ def _split_cells(cells: IntArray, counts: IntArray | None, y_cell_count: int) ->
 
 def _split_clusters(clusters: IntArray) -> list[_Fold]:
     distinct, codes = np.unique(clusters, return_inverse=True)
-    fold_indices = (
-        _create_generator(np.bincount(codes)).permutation(len(distinct))[codes] % FOLD_COUNT
-    )
+    permutation = _create_generator(np.bincount(codes)).permutation(len(distinct))
+    fold_indices = permutation[codes] % FOLD_COUNT
     fold_rows = (np.flatnonzero(fold_indices == i) for i in np.unique(fold_indices))
     return [_Fold(rows, rows, None) for rows in fold_rows]
 
@@ -162,8 +152,7 @@ def _compute_correlation(
     error = sqrt(average_product(influence, influence) / n)
     if clusters is not None and (count := np.count_nonzero(np.bincount(clusters))) > 2:
         sums = np.bincount(clusters, influence - influence.mean())
-        small_sample_factor = (
-            scipy.special.stdtrit(count - 2, 0.975) / 1.96 * sqrt(count / (count - 2))
-        )
+        small_sample_factor = scipy.special.stdtrit(count - 2, 0.975) / 1.96
+        small_sample_factor *= sqrt(count / (count - 2))
         error = max(error, sqrt(sums @ sums) / n * small_sample_factor)
     return r, max(error / max(1 - r * r, 1e-9), min_error)

@@ -98,11 +98,8 @@ def _estimate_unconditional(
     effect = fit.build_effect(alpha, lower_alpha)
     if not conservative:
         a, b = x.columns[0], y.columns[0]
-        return (
-            refine_effect(effect, a, b, alpha, lower_alpha, estimate_design_effect(Sample(x, y)))
-            if is_univariate
-            else effect
-        )
+        arguments = a, b, alpha, lower_alpha, estimate_design_effect(Sample(x, y))
+        return refine_effect(effect, *arguments) if is_univariate else effect
     low = compute_conservative_interval(x, y, lower_alpha)[0]
     high = compute_conservative_interval(x, y, alpha)[1]
     return replace(effect, low=min(low, effect.estimate), high=max(high, effect.estimate))
@@ -153,30 +150,25 @@ def _estimate_max_over_strata(
     # The largest lower limit is wrong if any is, so only the lower limits need Bonferroni's bound.
     small_strata = [rows for rows in all_strata if 1 < len(rows) < MIN_STRATUM_ROWS]
     is_exchangeable = sample.x.design.is_exchangeable
-    is_pooled = (
-        not conservative and is_exchangeable and sum(map(len, small_strata)) >= 2 * MIN_STRATUM_ROWS
-    )
+    small_row_count = sum(map(len, small_strata))
+    is_pooled = not conservative and is_exchangeable and small_row_count >= 2 * MIN_STRATUM_ROWS
     has_many_strata = not conservative and len(parts) > MAX_UNSHRUNK_STRATA
     alphas = alpha, lower_alpha / (len(parts) + is_pooled + has_many_strata)
     plans = (plan_analysis(Sample(sample.x.take(rows), sample.y.take(rows))) for rows in parts)
     effects = [_estimate_plan(plan, *alphas, conservative) for plan in plans]
     if has_many_strata:
-        effects = [
-            _shrink_effect(e, len(rows), len(parts)) for e, rows in zip(effects, parts, strict=True)
-        ]
+        effects = [_shrink_effect(e, len(parts[k]), len(parts)) for k, e in enumerate(effects)]
     for strata, is_included in ((small_strata, is_pooled), (all_strata, has_many_strata)):
         if is_included:
             parts.append(np.concatenate(strata))
             plan = plan_analysis(sample.take(parts[-1]), requires_strata=True)
             effect = estimate_residual_effect(plan, *alphas)
-            effects.append(
-                replace(effect, get_transformations=partial(_restore_orientation, plan, effect))
-            )
+            restore = partial(_restore_orientation, plan, effect)
+            effects.append(replace(effect, get_transformations=restore))
     index = int(np.argmax([effect.estimate for effect in effects]))
     low = max(effect.low for effect in effects)
-    scatter = partial(
-        scatter_transformations, effects[index].get_transformations, parts[index], sample.n
-    )
+    get_values = effects[index].get_transformations
+    scatter = partial(scatter_transformations, get_values, parts[index], sample.n)
     return Effect(effects[index].estimate, low, max(effect.high for effect in effects), scatter)
 
 

@@ -60,9 +60,8 @@ class CrossFit:
         """Undo the attenuation by binning, which matters for many turns or steep jumps."""
         factor = 1 + self._signal_weight * float(np.dot(is_binned, self.roughness)) / 2
         held_out, in_sample = self.held_out * factor, self.in_sample * factor**2
-        return replace(
-            self, held_out=min(held_out, max(self.held_out, 0.999)), in_sample=min(in_sample, 1)
-        )
+        held_out = min(held_out, max(self.held_out, 0.999))
+        return replace(self, held_out=held_out, in_sample=min(in_sample, 1))
 
     @property
     def _signal_weight(self) -> float:

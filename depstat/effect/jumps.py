@@ -29,9 +29,7 @@ def find_jumps(column: Column, response: FloatArray) -> list[int]:
     step = -(-len(counts) // MAX_SCANNED_CELLS)
     cells = codes if step == 1 else codes // step
     sums = np.concatenate([[0], np.bincount(cells, response).cumsum()])
-    totals = np.concatenate(
-        [[0], np.add.reduceat(counts, np.arange(0, len(counts), step)).cumsum()]
-    )
+    totals = np.r_[0, np.add.reduceat(counts, np.arange(0, len(counts), step)).cumsum()]
     width = (len(totals) - 1) // 25
     window_counts = totals[width:] - totals[:-width]
     means = (sums[width:] - sums[:-width]) / window_counts

@@ -38,9 +38,8 @@ def estimate_residual_effect(plan: AnalysisPlan, alpha: float, lower_alpha: floa
         return build_zero_effect(n, high=1.0)
     # Rough features of rounded values are rough functions of `given`, which both sides can share.
     is_rounded = all(len(v.levels.counts) < n / 10 for v in (sample.x, sample.y))
-    residuals = ResidualFeatures(
-        adjustment, BandedFeatureMap(4 if is_rounded else FEATURE_COUNT).get_features
-    )
+    feature_map = BandedFeatureMap(4 if is_rounded else FEATURE_COUNT)
+    residuals = ResidualFeatures(adjustment, feature_map.get_features)
     projection, blocks, rows = adjustment.projection, adjustment.blocks, np.arange(n)
     if blocks is None:
         # The residuals of a small stratum are negatively correlated, so its rows share a fold.
@@ -59,25 +58,17 @@ def estimate_residual_effect(plan: AnalysisPlan, alpha: float, lower_alpha: floa
         return build_zero_effect(n, high=1.0)
     if sample.x.design.is_exchangeable:
         groups = _split_by_modifier(x[:, 0] * y[:, 0], adjustment.take_modifiers(rows))
-        group_fits = (
-            _cross_fit_residuals([values[group] for values in arrays], residuals.weights)
-            for group in groups
-            if len(group) >= MIN_STRATUM_ROWS
-        )
+        parts = ([values[k] for values in arrays] for k in groups if len(k) >= MIN_STRATUM_ROWS)
+        group_fits = (_cross_fit_residuals(part, residuals.weights) for part in parts)
         fit = _combine_heterogeneous_fits(fit, [f for f in group_fits if f])
     roots = projection.root_weights
-    get_values = partial(
-        _unweight, fit.get_transformations, roots if roots is None else roots[rows]
-    )
+    roots = None if roots is None else roots[rows]
+    get_values = partial(_unweight, fit.get_transformations, roots)
     scatter = partial(scatter_transformations, get_values, adjustment.order[rows], n)
     effect = fit.build_effect(alpha, lower_alpha)
     low = max(0.0, effect.low - adjustment.bias_bound / n**0.5)
-    return replace(
-        effect,
-        low=low,
-        get_transformations=scatter,
-        adjustment=plan.restore_orientation(adjustment),
-    )
+    restored = plan.restore_orientation(adjustment)
+    return replace(effect, low=low, get_transformations=scatter, adjustment=restored)
 
 
 def _unweight(
@@ -105,9 +96,8 @@ def _combine_heterogeneous_fits(pooled: CrossFit, fits: list[CrossFit]) -> Cross
     if len(fits) < 2:
         return pooled
     weights = np.array([fit.n for fit in fits]) / pooled.n
-    held_out, in_sample, errors = np.array(
-        [(f.held_out, f.in_sample, f.standard_error) for f in fits]
-    ).T
+    values = [(fit.held_out, fit.in_sample, fit.standard_error) for fit in fits]
+    held_out, in_sample, errors = np.array(values).T
     mean_square = max(weights @ (held_out * np.abs(held_out)), 0)
     if mean_square <= max(pooled.held_out, 0) ** 2 + 4 * len(fits) * pooled.standard_error**2:
         return pooled

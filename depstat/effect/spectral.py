@@ -44,9 +44,8 @@ def refine_effect(
         estimate, low, high = np.sqrt(squares.clip(0, 1)).tolist()
         high = min(1.0, 1.03 * high)  # ranks are not exactly the best transformation of y
         if excess > 3.5:
-            fit = partial(
-                _fit_transformations, spectrum, noise, codes, counts, response, is_swapped
-            )
+            arguments = spectrum, noise, codes, counts, response, is_swapped
+            fit = partial(_fit_transformations, *arguments)
             effect = Effect(estimate, low, high, fit)
         else:  # the signal is detected, but too weak to measure
             effect = replace(effect, high=max(high, effect.high))
@@ -55,11 +54,8 @@ def refine_effect(
 
 def _standardize_ranks(column: Column) -> FloatArray:
     codes, counts, _ = column.levels
-    scores = (
-        1.0 * (np.arange(len(counts)) == counts.argmax())
-        if column.is_unordered
-        else np.cumsum(counts) - counts / 2
-    )
+    is_mode = np.arange(len(counts)) == counts.argmax()
+    scores = 1.0 * is_mode if column.is_unordered else np.cumsum(counts) - counts / 2
     scores = scores - scores @ counts / len(codes)
     return (scores / np.sqrt(scores**2 @ counts / len(codes)))[codes]
 
@@ -69,10 +65,8 @@ def _estimate_noise(spectrum: FloatArray, n: int) -> tuple[float, float]:
     if (df := n - len(spectrum)) >= len(spectrum) / 4:
         return max(n - spectrum @ spectrum, 0) / df, df
     squares = spectrum[len(spectrum) // 2 :] ** 2
-    squares = squares[
-        squares
-        <= OUTLIER_THRESHOLD * np.partition(squares, len(squares) // 2)[len(squares) // 2] / 0.455
-    ]
+    median = np.partition(squares, len(squares) // 2)[len(squares) // 2]
+    squares = squares[squares <= OUTLIER_THRESHOLD * median / 0.455]
     return float(squares.mean() / TRUNCATED_MEAN), 0.9 * len(squares)
 
 

@@ -35,9 +35,7 @@ def compute_pvalues(reduction: MomentReduction, scores: Array) -> FloatArray:
         return compute_quadratic_form_tail(weights, quadratic_forms)
     if isinstance(reduction, LargestSingularValue):
         # Similar spectra share a table, rescaled by Gordon's bound on the mean.
-        rounded = _get_singular_reduction(
-            _round_spectrum(reduction.x), _round_spectrum(reduction.y)
-        )
+        rounded = _get_singular_reduction(*map(_round_spectrum, (reduction.x, reduction.y)))
         scale = _compute_gordon_bound(rounded) / _compute_gordon_bound(reduction)
         return _get_tail_table(rounded).interpolate(scores * scale)
     if isinstance(reduction, BayesMixture) and reduction.cost > 10**5:
@@ -122,9 +120,8 @@ def _estimate_draw_cost(reduction: MomentReduction) -> float:
 
 def _get_draw_count(reduction: MomentReduction) -> int:
     min_count = 4000 if is_affordable(reduction) else 400
-    return int(
-        np.clip(SIMULATION_OPERATIONS / _estimate_draw_cost(reduction), min_count, MAX_DRAWS)
-    )
+    affordable_count = SIMULATION_OPERATIONS / _estimate_draw_cost(reduction)
+    return int(np.clip(affordable_count, min_count, MAX_DRAWS))
 
 
 class _TailTable:

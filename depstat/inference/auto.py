@@ -130,9 +130,8 @@ def is_asymptotic_accurate(n: int, x: Basis, y: Basis) -> bool:
     # The statistic of a small table is coarsely discrete, so it converges slowly, and resampling
     # it is cheap.
     penalty = 100 if x.cell_count * y.cell_count <= MAX_COARSE_CELLS else 1
-    return n >= MIN_ACCURATE_ROWS and has_large_expected_counts(
-        n, penalty * x.sparsity * y.sparsity
-    )
+    sparsity = penalty * x.sparsity * y.sparsity
+    return n >= MIN_ACCURATE_ROWS and has_large_expected_counts(n, sparsity)
 
 
 def has_large_expected_counts(n: int, sparsity: Array) -> Array:

@@ -42,19 +42,14 @@ def run_residual_test(
 ) -> Outcome:
     """Test the largest statistic of the plan's adjustments."""
     get_features, has_strata = measure.select_for_residuals().get_features, plan.route == "strata"
-    features = [
-        ResidualFeatures(adjustment, get_features)
-        for adjustment in plan.adjustments
-        if adjustment.is_tested
-    ]
+    features = [ResidualFeatures(a, get_features) for a in plan.adjustments if a.is_tested]
     options: dict[str, Any] = {
         "is_studentized": not has_strata,
         "max_blocks": min(map(count_blocks, features)),
     }
     options["design_effect"] = plan.design_effect
-    components = [
-        ResidualMoments(f, measure.get_reduction(*f.weights), backend, **options) for f in features
-    ]
+    reductions = {side: measure.get_reduction(*side.weights) for side in features}
+    components = [ResidualMoments(*entry, backend, **options) for entry in reductions.items()]
     moments = max(components, key=lambda component: component.observed)
     approximate_tail = partial(_extrapolate_tail, moments)
     if has_strata and (

@@ -87,9 +87,8 @@ def run_test(
     elif route == "fixed_regressor":
         return replace(run_regressor_test(plan), measure_name=measure.name)
     else:
-        measure = measure.select_for_sample(
-            sample.x, sample.y, null == "asymptotic" or route != "rows"
-        )
+        needs_moments = null == "asymptotic" or route != "rows"
+        measure = measure.select_for_sample(sample.x, sample.y, needs_moments)
         arguments = null, budget, rng, backend
         if route == "rows":
             sample = plan.oriented.sample if is_default and budget.orients_rows else sample

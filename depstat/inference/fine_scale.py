@@ -132,9 +132,8 @@ class BandTest:
         # Bennett's inequality turns a Poisson tail into the normal tail of a smaller excess.
         ratio = excess * jumps / (2 * widths)
         excess = 2 * widths / jumps * np.sqrt(2 * ((1 + ratio) * np.log1p(ratio) - ratio).clip(0))
-        pvalues[is_large] = (
-            scipy.special.chdtrc(widths, widths + excess) / self._priors[feature, best]
-        )
+        tails = scipy.special.chdtrc(widths, widths + excess)
+        pvalues[is_large] = tails / self._priors[feature, best]
         return np.minimum(pvalues[..., 0], pvalues[..., 1])
 
 

@@ -100,9 +100,8 @@ def run_sequential_test(
     observed, max_exceedances = sampler.observed, budget.max_exceedances
     n_resamples = budget.n_resamples
     if approximate_tail:
-        n_resamples = int(
-            min(n_resamples, max(MIN_RESAMPLES, budget.max_operations / sampler.cost))
-        )
+        affordable_count = max(MIN_RESAMPLES, budget.max_operations / sampler.cost)
+        n_resamples = int(min(n_resamples, affordable_count))
     statistics, exceedances, tail_pvalue = np.empty(0), np.empty(0, dtype=np.intp), 1.0
     while len(statistics) < n_resamples and len(exceedances) < max_exceedances:
         count = min(n_resamples, 2 * max(len(statistics), max_exceedances)) - len(statistics)

@@ -26,10 +26,8 @@ def run_mutual_test(
     The columns are mutually independent exactly if each is independent of those before it.
     """
     columns = sample.x.columns + sample.y.columns
-    splits = [
-        replace(sample, x=Variable(columns[:index]), y=Variable((columns[index],)))
-        for index in range(1, len(columns))
-    ]
+    sides = [(Variable(columns[:k]), Variable((columns[k],))) for k in range(1, len(columns))]
+    splits = [replace(sample, x=x, y=y) for x, y in sides]
     plans = [plan_test(measure, split, null) for split in splits]
     outcomes = [run_test(measure, plan, null, budget, rng, backend) for plan in plans]
     best = int(np.argmin([outcome.pvalue for outcome in outcomes]))

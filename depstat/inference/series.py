@@ -34,9 +34,8 @@ def run_shift_test(
     for adjustment in plan.adjustments:
         features = ResidualFeatures(adjustment, measure.select_for_residuals().get_features)
         reduction = measure.get_reduction(*features.weights)
-        x, y = (
-            np.empty((n, size), np.float32 if n > MAX_SHIFTS else float) for size in features.sizes
-        )
+        dtype = np.float32 if n > MAX_SHIFTS else np.float64
+        x, y = (np.empty((n, size), dtype) for size in features.sizes)
         for rows in iter_chunks(n, sum(features.sizes)):
             x[rows], y[rows] = features.take(rows)
         sums, squares = compute_shifted_sums(x, y), compute_shifted_sums(x * x, y * y)
@@ -48,9 +47,8 @@ def run_shift_test(
         # loss is larger for persistent series, whose power lies at the frequencies of the trends.
         # Many shifts preserve a season, so its effects count as half.
         season_count = min(len(features.projection.factor.counts), n / 8) / 2
-        term_count = (
-            max(adjustment.stratum_count, season_count) + features.projection.basis.shape[1]
-        )
+        term_count = max(adjustment.stratum_count, season_count)
+        term_count += features.projection.basis.shape[1]
         leverage = term_count / n * np.maximum(3 * variances / n - 2, 1)
         sums[0] *= np.sqrt(np.maximum(1 - leverage, 0.3))
         scores.append(reduction(sums / np.sqrt(variances)))

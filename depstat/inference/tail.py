@@ -24,9 +24,8 @@ def compute_corrected_pvalue(moments: MomentStatistic) -> float:
     pvalue = asymptotic.compute_pvalue(reduction, score)
     if not has_table_bound(n, moments.x.basis.cell_count, moments.y.basis.cell_count):
         return pvalue
-    return (
-        max(pvalue, _compute_table_probability(moments)) if pvalue > 1e-300 or n < 200 else pvalue
-    )
+    is_bounded = pvalue > 1e-300 or n < 200
+    return max(pvalue, _compute_table_probability(moments)) if is_bounded else pvalue
 
 
 def has_table_bound(n: int, x_cell_count: int, y_cell_count: int) -> bool:
@@ -95,8 +94,6 @@ def _compute_table_probability(moments: MomentStatistic) -> float:
     """Return the probability of the observed table, a lower bound on any permutation p-value."""
     x, y = moments.x, moments.y
     cells = find_levels(x.codes * y.basis.cell_count + y.codes, moments.design.freq_weights)
-    rows, columns, joint = (
-        scipy.special.gammaln(counts + 1.0).sum()
-        for counts in (x.basis.counts, y.basis.counts, cells.counts)
-    )
+    counts = x.basis.counts, y.basis.counts, cells.counts
+    rows, columns, joint = (scipy.special.gammaln(k + 1.0).sum() for k in counts)
     return float(np.exp(rows + columns - joint - scipy.special.gammaln(moments.n + 1.0)))

@@ -104,9 +104,8 @@ class AnalysisPlan:
         ):
             columns, by_name = [], {column.name: column for column in side.columns}
             for column in adjusted.columns:
-                origin = (
-                    by_name.get(column.name) or by_name[column.name.removeprefix(RESIDUAL_PREFIX)]
-                )
+                name = column.name
+                origin = by_name.get(name) or by_name[name.removeprefix(RESIDUAL_PREFIX)]
                 source = oriented.sources[origin]
                 if column.name == origin.name:
                     column = source.permute(adjustment.order)
@@ -119,10 +118,7 @@ class AnalysisPlan:
     def __repr__(self) -> str:
         lines = [f"hypothesis: {self.hypothesis}", f"design: {self.design or 'independent rows'}"]
         lines.append(f"null ({self.route}): {self.null}")
-        lines += [
-            f"{d.rule}: {d.value:.3g} against {d.threshold:.3g}, so {d.result}"
-            for d in self.decisions
-        ]
+        lines += ["{}: {:.3g} against {:.3g}, so {}".format(*d) for d in self.decisions]
         if self.design_effect > 1:
             lines.append(f"copies of rows multiply the null variance by {self.design_effect:.3g}")
         return "\n".join(textwrap.fill(line, 79, subsequent_indent="  ") for line in lines)

@@ -55,14 +55,9 @@ def compute_change_ratio(column: Column, times: Levels) -> float:
     if column.n_levels <= min(MAX_PERIOD, len(series) / 2):
         head, lags = series[:MAX_FIT_ROWS], range(2, min(MAX_PERIOD, len(series) // 2) + 1)
         rates += [np.mean(head[lag:] != head[:-lag]) for lag in lags]
-        codes = (
-            find_levels(c[:MAX_FIT_ROWS]) for c in build_timeline(column.design.take(rows)).calendar
-        )
-        rates += [
-            np.mean(head != head[c.get_representative_indices()][c.codes])
-            for c in codes
-            if 2 * len(c.counts) <= len(head)
-        ]
+        for codes in build_timeline(column.design.take(rows[:MAX_FIT_ROWS])).calendar:
+            if 2 * len((cycle := find_levels(codes)).counts) <= len(head):
+                rates.append(np.mean(head != head[cycle.get_representative_indices()][cycle.codes]))
     return float(min(rates) / chance)
 
 

@@ -72,12 +72,8 @@ class TermCandidateGenerator:
         self, coordinate: Coordinate, columns: tuple[int, ...], penalty: float, size: int
     ) -> Iterator[Candidate]:
         if size <= min(self.n / 3, 2 * len(coordinate.levels.counts), self.projection.max_terms):
-            refine = partial(
-                TermCandidateGenerator.build_splines,
-                coordinate=coordinate,
-                columns=columns,
-                penalty=-1,
-            )
+            refine = partial(type(self).build_splines, coordinate=coordinate, columns=columns)
+            refine = partial(refine, penalty=-1)
             refinements = (partial(refine, size=2 * size),)
             yield Candidate(coordinate.build_splines(size), penalty, columns, refinements)
 
@@ -93,9 +89,7 @@ class TermCandidateGenerator:
         step[orders[j, : position + 1]] = 1
         terms = [step] if region is None else [step, step * region]
         regions = [step, 1 - step] + ([] if region is None else [terms[1], region - terms[1]])
-        refinements = tuple(
-            partial(TermCandidateGenerator.propose_children, parent=r) for r in regions
-        )
+        refinements = tuple(partial(type(self).propose_children, parent=r) for r in regions)
         penalty = log(self.d * log(n))
         yield Candidate(np.column_stack(terms), penalty, (int(j),), refinements)
         if region is None and self.d > 1 and gains[j, position] > 2 * penalty:
@@ -130,9 +124,8 @@ class TermCandidateGenerator:
             yield self._build_product(linear[:, i[pair]] * linear[:, j[pair]], penalty, columns)
         if k > 1:
             sizes = np.array([2, 3, 6][: 2 + (k == 6)])
-            sums = (
-                squares.cumsum(axis=1).cumsum(axis=2)[:, sizes - 1, sizes - 1] - squares[:, 0, :1]
-            )
+            sums = squares.cumsum(axis=1).cumsum(axis=2)[:, sizes - 1, sizes - 1]
+            sums -= squares[:, 0, :1]
             evidence = compute_chernoff_exponent(sums, sizes**2 - 1)
             for pair in self._select_largest(evidence.max(axis=1), penalty)[:2]:
                 level = int(evidence[pair].argmax() == 2)
@@ -184,9 +177,8 @@ class TermCandidateGenerator:
         evidence = compute_chernoff_exponent(sums.ravel() ** 2 / len(linear), 1)
         for index in self._select_largest(evidence, penalty):
             columns = int(i[index // self.d]), int(j[index // self.d]), index % self.d
-            yield self._build_product(
-                self.confounders.linear[:, columns].prod(axis=1), penalty, columns
-            )
+            term = self.confounders.linear[:, columns].prod(axis=1)
+            yield self._build_product(term, penalty, columns)
 
     def propose_indices(self, fitted: FloatArray) -> Iterator[Candidate]:
         """Propose splines of the fitted values, and of the directions of slope and of curvature."""
@@ -232,11 +224,8 @@ class TermCandidateGenerator:
             points = self.confounders.linear[:, columns]
             squared = scipy.spatial.distance.cdist(points, points[:landmark_count], "sqeuclidean")
             variance = 3 * len(columns) * landmark_count ** (-1 / len(columns))
-            refinement = partial(
-                TermCandidateGenerator.propose_kernels,
-                columns=columns,
-                landmark_count=2 * landmark_count,
-            )
+            refine = partial(type(self).propose_kernels, columns=columns)
+            refinement = partial(refine, landmark_count=2 * landmark_count)
             yield Candidate(np.exp(squared / (-2 * variance)), -0.5, (), (refinement,))
 
     def compute_factor_evidence(self, factor: Levels) -> float:
@@ -247,9 +236,8 @@ class TermCandidateGenerator:
         if len(counts) <= 12:
             df = len(counts) / 2
         share = min(statistic / self.projection.residual_df, 1 - 1e-12)
-        evidence = float(
-            compute_chernoff_exponent(-(self.projection.residual_df - df / 2) * log(1 - share), df)
-        )
+        statistic = -(self.projection.residual_df - df / 2) * log(1 - share)
+        evidence = float(compute_chernoff_exponent(statistic, df))
         if len(counts) <= 30 or evidence < 2:
             return evidence
         # Unequal variances inflate the F statistic, and not the products of different rows.

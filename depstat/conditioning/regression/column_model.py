@@ -54,9 +54,8 @@ def fit_column_model(column: Column, confounders: Confounders) -> ColumnModel:
     if regression.is_exact or (variance < MAX_UNRESOLVED_VARIANCE and not regression.has_converged):
         return ColumnModel(column, projection)
     residuals, coordinates = regression.residuals / variance**0.5, [Coordinate(regression.fitted)]
-    is_quantized = (
-        column.n_levels < confounders.n or regression.target_index == targets.shape[1] - 1
-    )
+    uses_scores = regression.target_index == targets.shape[1] - 1
+    is_quantized = uses_scores or column.n_levels < confounders.n
     resolution = compute_resolution(column, targets[:, regression.target_index]) * is_quantized
     if has_few_ties(column) and variance**0.5 > resolution:
         studentized = residuals / np.sqrt(1.01 - projection.leverages)
@@ -64,9 +63,8 @@ def fit_column_model(column: Column, confounders: Confounders) -> ColumnModel:
             studentized /= np.exp(log_scales)
             coordinates.append(Coordinate(log_scales))
         column = build_residual_column(column, studentized)
-    return ColumnModel(
-        column, projection, residuals, coordinates, frozenset(regression.active_columns)
-    )
+    active_columns = frozenset(regression.active_columns)
+    return ColumnModel(column, projection, residuals, coordinates, active_columns)
 
 
 def _is_step_function(column: Column, order: IntArray) -> bool:
@@ -82,9 +80,8 @@ def _fit_nominal_model(column: Column, confounders: Confounders) -> ColumnModel:
     projection, regressions = confounders.base, []
     for level in np.argsort(-counts, kind="stable")[:MAX_MODELED_LEVELS]:
         indicator = 1.0 * (codes == level)
-        regressions.append(
-            Regression(confounders, projection, indicator[:, None] / indicator.std())
-        )
+        targets = indicator[:, None] / indicator.std()
+        regressions.append(Regression(confounders, projection, targets))
         regressions[-1].select_terms()
         projection = regressions[-1].projection
     residuals = regressions[0].residuals / (regressions[0].residual_variance ** 0.5 + 1e-5)
@@ -98,9 +95,8 @@ def _fit_log_scales(residuals: FloatArray, confounders: Confounders) -> FloatArr
     magnitudes = abs(residuals)
     target = np.log(magnitudes + 0.5 * magnitudes.mean())
     target, scale = target - target.mean(), target.std() + 1e-9
-    regression = Regression(
-        confounders, confounders.base, target[:, None] / scale, min_evidence=3.5
-    )
+    targets = target[:, None] / scale
+    regression = Regression(confounders, confounders.base, targets, min_evidence=3.5)
     regression.select_terms(max_rounds=3, adds_factors=False)  # a scale needs more rows than a mean
     df = confounders.n - regression.projection.residual_df
     statistic = regression.fitted @ regression.fitted / (regression.residual_variance + 1e-9)

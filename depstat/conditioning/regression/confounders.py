@@ -123,14 +123,9 @@ class Confounders:
         if len(discrete) <= MAX_CROSSED_FACTORS:
             derived += [cross_factors(*pair) for pair in combinations(discrete, 2)]
         factors = [(f, 0.0) for f in codes] + [(f, BIN_EVIDENCE_COST) for f in bins]
-        factors += [
-            (f, compute_df_cost(len(f.counts), self.n))
-            for f in derived
-            if 4 * len(f.counts) <= self.n
-        ]
-        return [
-            entry for entry in factors if 2 < len(entry[0].counts) < self.n - self.min_residual_df
-        ]
+        derived = [f for f in derived if 4 * len(f.counts) <= self.n]
+        factors += [(f, compute_df_cost(len(f.counts), self.n)) for f in derived]
+        return [(f, k) for f, k in factors if 2 < len(f.counts) < self.n - self.min_residual_df]
 
 
 def _compress_tails(values: FloatArray) -> FloatArray:

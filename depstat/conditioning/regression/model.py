@@ -42,9 +42,8 @@ class GivenModel:
         given = sample.given
         assert given is not None
         if len(given.levels.counts) < given.n:
-            return cls(
-                given, compute_canonical_order(given, sample.x, sample.y), find_copies(sample)
-            )
+            order = compute_canonical_order(given, sample.x, sample.y)
+            return cls(given, order, find_copies(sample))
         if cls not in given.cache:
             given.cache[cls] = cls(given, compute_canonical_order(given))
         return given.cache[cls]
@@ -74,15 +73,13 @@ def fit_regression_model(sample: Sample) -> list[Adjustment]:
     if any(model.column.kind == "nominal" and model.column.n_levels > 2 for model in models):
         coordinates += confounders.coordinates[:MAX_NEIGHBOR_COLUMNS]  # most labels have no model
     leading = list(map(build_leading_features, variables))
-    projection = add_feature_terms(
-        projection, np.hstack(leading), coordinates, confounders.design_effect
-    )
+    features, design_effect = np.hstack(leading), confounders.design_effect
+    projection = add_feature_terms(projection, features, coordinates, design_effect)
     points = confounders.linear
     if points.shape[1] > MAX_NEIGHBOR_COLUMNS:
         points = points[:, sorted(x.active_columns & y.active_columns)]
-    leading = [
-        f if m.column.is_unordered else f[:, :2] for f, m in zip(leading, (x, y), strict=True)
-    ]
+    sizes = [None if model.column.is_unordered else 2 for model in (x, y)]
+    leading = [values[:, :size] for values, size in zip(leading, sizes, strict=True)]
     bias_bound = estimate_bias_bound(projection, leading, points, given_model.distinct_rows)
     size = int(np.clip((sample.n / MIN_GROUP_ROWS) ** 0.5, 1, 4))
     bins = [c.bins * size // BIN_COUNT for model in (x, y) for c in model.coordinates[:1]]
@@ -97,7 +94,6 @@ def _build_modifiers(confounders: Confounders, rows: Rows) -> FloatArray:
     table = compute_cosine_table()[:, : 2 if len(coordinates) <= MAX_MODIFIERS // 4 else 1]
     parts = [table[:, : len(c.levels.counts) - 1][c.bins[rows]] for c in coordinates]
     for codes, counts, _ in (f for f in confounders.nominal if len(f.counts) > MAX_DUMMY_LEVELS):
-        parts.append(
-            codes[rows, None] % MAX_MODIFIERS == np.arange(min(MAX_MODIFIERS, len(counts)))
-        )
+        count = min(MAX_MODIFIERS, len(counts))
+        parts.append(codes[rows, None] % count == np.arange(count))
     return np.hstack(parts, dtype=np.float64)

@@ -72,11 +72,8 @@ class Regression:
         self.residual_variance = float(errors[index] / max(self.projection.residual_df, 1))
 
     def _create_scan(self) -> TermCandidateGenerator:
-        return TermCandidateGenerator(
-            self._confounders,
-            self.projection,
-            self.residuals / (self.residual_variance * self._confounders.design_effect) ** 0.5,
-        )
+        scale = (self.residual_variance * self._confounders.design_effect) ** 0.5
+        return TermCandidateGenerator(self._confounders, self.projection, self.residuals / scale)
 
     def select_terms(self, max_rounds: int = MAX_ROUNDS, *, adds_factors: bool = True) -> None:
         factors, retry_count = list(self._confounders.optional_factors) if adds_factors else [], 0
@@ -99,20 +96,16 @@ class Regression:
         self.active_columns = set(self._rank_columns())
 
     def _add_interactions(self, scan: TermCandidateGenerator, retry_count: int) -> bool:
-        return retry_count < 2 and self.add_significant(
-            scan.propose_interactions(self._rank_columns())
-        )
+        candidates = scan.propose_interactions(self._rank_columns()) if retry_count < 2 else ()
+        return self.add_significant(candidates)
 
     def _rank_columns(self) -> list[int]:
         """Return the coordinates with a clear linear or nonlinear effect, the strongest first."""
         linear = self._confounders.linear
         scores = (self.fitted @ linear) ** 2 / len(linear) / (self.residual_variance + 1e-9)
         scores[list(self.active_columns)] += MIN_RELEVANCE
-        return [
-            j
-            for j in np.argsort(-scores)[:MAX_RELEVANT_COLUMNS].tolist()
-            if scores[j] >= MIN_RELEVANCE
-        ]
+        order = np.argsort(-scores)[:MAX_RELEVANT_COLUMNS]
+        return order[scores[order] >= MIN_RELEVANCE].tolist()
 
     def _add_best_factor(
         self, factors: list[tuple[Levels, float]], min_evidence: float = 0
@@ -124,9 +117,8 @@ class Regression:
         evidence = [scan.compute_factor_evidence(factor) - cost for factor, cost in factors]
         for index in np.argsort(evidence)[::-1].tolist():
             is_large = len(factors[index][0].counts) > self.projection.n / 6
-            threshold = (
-                2 * MIN_EVIDENCE if is_large else MIN_FACTOR_EVIDENCE + log(len(factors)) / 2
-            )
+            threshold = MIN_FACTOR_EVIDENCE + log(len(factors)) / 2
+            threshold = 2 * MIN_EVIDENCE if is_large else threshold
             if evidence[index] < max(min_evidence, threshold + self._min_evidence - MIN_EVIDENCE):
                 continue
             projection = self.projection.add_factor(factors[index][0])

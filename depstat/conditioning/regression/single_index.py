@@ -35,10 +35,8 @@ def fit_single_index(
         gradient = fit.slopes[:, None] * inputs
         coefficients, error = _solve_ridge(projection, residuals, np.hstack([fit.basis, gradient]))
         step = inputs @ coefficients[-inputs.shape[1] :]
-        fits = (
-            _fit_link(projection, residuals, fit.values + length * step, fit.slopes, size)
-            for length in (1, 0.3)
-        )
+        indices = (fit.values + length * step for length in (1, 0.3))
+        fits = (_fit_link(projection, residuals, index, fit.slopes, size) for index in indices)
         previous = fit
         fit = next((f for f in fits if f.squared_error < fit.squared_error), fit)
         if previous.squared_error - fit.squared_error > tolerance:
@@ -48,9 +46,8 @@ def fit_single_index(
         i, j = np.triu_indices(inputs.shape[1])
         extended, can_extend = np.hstack([inputs, inputs[:, i] * inputs[:, j]]), False
         terms = np.hstack([previous.basis, previous.slopes[:, None] * extended])
-        statistic = (error - _solve_ridge(projection, residuals, terms)[1]) / (
-            tolerance / 2 + 1e-300
-        )
+        gain = error - _solve_ridge(projection, residuals, terms)[1]
+        statistic = gain / (tolerance / 2 + 1e-300)
         if compute_chernoff_exponent(statistic, len(i)) < 1:
             break
         inputs = extended

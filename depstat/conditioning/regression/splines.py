@@ -82,8 +82,7 @@ class Coordinate:
             sums = (build_indicators(self.bins, BIN_COUNT) @ residuals).T
         scores = sums @ compute_cosine_table()[:, : sizes[-1]]
         statistics = (scores * scores).cumsum(axis=1).max(axis=0)[sizes - 1] / len(residuals)
-        evidence = compute_chernoff_exponent(statistics, sizes - 1) - compute_df_cost(
-            sizes, len(residuals)
-        )
+        evidence = compute_chernoff_exponent(statistics, sizes - 1)
+        evidence -= compute_df_cost(sizes, len(residuals))
         best = evidence.argmax()
         return float(evidence[best]), int(INTERVAL_COUNTS[best])

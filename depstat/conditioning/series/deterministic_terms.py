@@ -128,9 +128,8 @@ def build_cycle_terms(values: FloatArray, positions: FloatArray) -> FloatArray:
         power = abs(scipy.fft.rfft(series, size)) ** 2
         blocks = np.pad(power, (0, -len(power) % 24), "reflect").reshape(-1, 24)
         medians = np.median(blocks, axis=1)
-        background = np.maximum(medians, np.r_[2 * medians[0], medians[:-1]]).repeat(24)[
-            : len(power)
-        ]
+        background = np.maximum(medians, np.r_[2 * medians[0], medians[:-1]])
+        background = background.repeat(24)[: len(power)]
         ratios = power / (background + 1e-12 * power.max() + 1e-300)
         ratios[:5] = 0  # slower cycles are indistinguishable from a trend
         ratios[5:24] *= power[5:24] > 3 * power[:4].max()
@@ -154,24 +153,19 @@ def select_season(values: FloatArray, timeline: Timeline) -> Levels | None:
     head = (head - head.mean()) / (head.std() + 1e-12)
     periods, rows = range(2, min(MAX_PERIOD, len(head) // 4) + 1), slice(1, MAX_FIT_ROWS)
     statistics = np.zeros((len(periods) + len(calendar), 2))
-    for row, codes in zip(
-        statistics,
-        chain((steps[rows] % k for k in periods), (c[rows] for c in calendar)),
-        strict=True,
-    ):
+    candidates = chain((steps[rows] % k for k in periods), (c[rows] for c in calendar))
+    for row, codes in zip(statistics, candidates, strict=True):
         counts = np.bincount(codes)
         row[:] = np.bincount(codes, head) ** 2 @ (1 / (counts + 1e-9)), np.count_nonzero(counts) - 1
     is_common = np.r_[np.isin(periods, COMMON_PERIODS), np.ones(len(calendar), dtype=bool)]
-    evidence = compute_chernoff_exponent(statistics[:, 0], statistics[:, 1].clip(1)) - np.where(
-        is_common, 3, 7
-    )
+    evidence = compute_chernoff_exponent(statistics[:, 0], statistics[:, 1].clip(1))
+    evidence -= np.where(is_common, 3, 7)
     evidence[statistics[:, 1] > len(head) / 3] = -1
     if evidence.max(initial=0) <= 0:
         return None
     best = int(evidence.argmax())
-    return find_levels(
-        steps % periods[best] if best < len(periods) else calendar[best - len(periods)]
-    )
+    is_period = best < len(periods)
+    return find_levels(steps % periods[best] if is_period else calendar[best - len(periods)])
 
 
 def build_break_terms(values: FloatArray, max_count: int = MAX_BREAKS) -> FloatArray:
@@ -222,6 +216,5 @@ def _refine_peak(power: FloatArray, peak: int) -> float:
     if peak == len(power) - 1:
         return peak
     left, center, right = np.log(power[peak - 1 : peak + 2] + 1e-300)
-    return peak + float(
-        np.clip((left - right) / min(2 * (left - 2 * center + right), -1e-9), -1, 1)
-    )
+    offset = (left - right) / min(2 * (left - 2 * center + right), -1e-9)
+    return peak + float(np.clip(offset, -1, 1))

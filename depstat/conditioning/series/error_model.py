@@ -36,15 +36,13 @@ def run_gls_tests(
 
     The columns of `nuisance` and `regressors` must be orthonormal, with means of 0.
     """
-    spectrum = scipy.fft.dct(
-        np.column_stack([nuisance, regressors, response]), axis=0, norm="ortho"
-    )
+    columns = np.column_stack([nuisance, regressors, response])
+    spectrum = scipy.fft.dct(columns, axis=0, norm="ortho")
     spectrum, k, tests = spectrum[1:], nuisance.shape[1], []
     edges = np.unique(np.geomspace(1, len(response), BAND_COUNT).round().astype(np.intp)) - 1
     grams = np.array([spectrum[a:b].T @ spectrum[a:b] for a, b in pairwise(edges)])
-    variances, log_priors, is_simple = _build_spectra(
-        (edges[1:] + edges[:-1] + 1) / 2, len(response)
-    )
+    centers = (edges[1:] + edges[:-1] + 1) / 2
+    variances, log_priors, is_simple = _build_spectra(centers, len(response))
     diagonals, effects = [], []
     for chunk in iter_chunks(len(variances), grams[0].size):
         matrices = np.tensordot(1 / variances[chunk], grams, 1)
@@ -65,9 +63,7 @@ def run_gls_tests(
         basis, factor = np.linalg.qr(whitened[:, : k + size])
         projections = whitened[:, -1] @ basis
         inflation = _estimate_inflation(basis[:, k:], whitened[:, -1] - basis @ projections)
-        statistics = (
-            squares[:, k : k + size].sum(axis=1) / size / (errors / residual_df) / inflation
-        )
+        statistics = squares[:, k : k + size].mean(axis=1) / (errors / residual_df) / inflation
         tails = scipy.special.fdtrc(size, residual_df / inflation, statistics)
         pvalue = min(1.0, float(posterior @ tails))
         coefficients = np.linalg.solve(factor[k:, k:], projections[k:])

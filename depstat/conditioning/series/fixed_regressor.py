@@ -75,9 +75,8 @@ class _TimeRegression:
         times, weights = find_periods(design, is_by_unit=is_by_unit), design.sample_weights
         if weights is not None and len(times.counts) * 2 > n:
             times = find_levels(times.codes // WEIGHTED_PERIOD_LENGTH)
-        sums = build_indicators(times.codes, len(times.counts)) * (
-            1 if weights is None else weights
-        )
+        sums = build_indicators(times.codes, len(times.counts))
+        sums = sums if weights is None else sums * weights
         self._average = (sums / sums.sum(axis=1)[:, None]).tocsr()
         self._codes, self._intercept = times.codes, Projection.for_intercept(len(times.counts))
         first_rows = np.lexsort((design.times, times.codes))[np.cumsum(times.counts) - times.counts]
@@ -88,19 +87,13 @@ class _TimeRegression:
         if is_by_unit:
             self._rows = self._rows.add_factor(find_levels(design.times)) or self._rows
         terms = [self._average @ self._rows.basis]
-        if len(self._rows.factor.counts) <= MAX_PERIOD:
-            terms.append(
-                (
-                    self._average
-                    @ build_indicators(self._rows.factor.codes, len(self._rows.factor.counts)).T
-                ).toarray()
-            )
+        codes, counts, _ = self._rows.factor
+        if len(counts) <= MAX_PERIOD:
+            terms.append((self._average @ build_indicators(codes, len(counts)).T).toarray())
         if detrend:
             terms.append(self._timeline.steps[:, None])
         blocks = _build_regressors(sample.x, 1 / times.counts[times.codes], uses_ranks=not detrend)
-        self._blocks = [
-            self._average @ self._rows.compute_residuals(block).round(10) for block in blocks
-        ]
+        self._blocks = [self._average @ self._rows.compute_residuals(b).round(10) for b in blocks]
         self._nuisance = self._intercept.add_terms(np.hstack(terms))
         for season in list_declared_seasons(self._timeline, design.periods):
             self._nuisance = self._add_season(self._nuisance, season)
@@ -110,9 +103,8 @@ class _TimeRegression:
         if season is None:
             return model
         extended = model.add_terms(build_dummies(season) if isinstance(season, Levels) else season)
-        before, after = (
-            m.compute_residuals(np.hstack(self._blocks)).var(0) for m in (model, extended)
-        )
+        regressors = np.hstack(self._blocks)
+        before, after = (m.compute_residuals(regressors).var(axis=0) for m in (model, extended))
         return model if (after + 1e-9 < MIN_IDENTIFIED_SHARE * before).any() else extended
 
     def iter_responses(self, column: Column) -> Iterator[tuple[FloatArray, float]]:
@@ -153,10 +145,8 @@ class _TimeRegression:
         shares.pop(0, None)
         if not shares or model.residual_df < 2 or (self._average @ response).var() < 1e-20:
             return
-        regressors = model.basis[:, start:]
-        for test in run_gls_tests(
-            nuisance.basis, regressors, self._average @ response, list(shares)
-        ):
+        regressors, means = model.basis[:, start:], self._average @ response
+        for test in run_gls_tests(nuisance.basis, regressors, means, list(shares)):
             fitted = (regressors[:, : test.df] @ test.coefficients)[self._codes]
             yield RegressorFit(test, test.pvalue / (share * shares[test.df]), fitted, response)
 

@@ -11,7 +11,6 @@ from depstat.conditioning.projection import build_dummies
 from depstat.conditioning.regression.joint_model import add_feature_terms, build_leading_features
 from depstat.conditioning.regression.splines import Coordinate
 from depstat.conditioning.series.autoregression import (
-    MAX_FIT_ROWS,
     compute_innovations,
     compute_persistence,
     filter_gaps,
@@ -62,9 +61,8 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
 
     modeled, breaks = [*values.values(), *indicators][:MAX_MODELED_SERIES], np.empty(0)
     if design.detrend:
-        projection = projection.add_terms(
-            np.vander(2 * timeline.steps / timeline.steps.max() - 1, 3)
-        )
+        phases = 2 * timeline.steps / timeline.steps.max() - 1
+        projection = projection.add_terms(np.vander(phases, 3))
     for declared in list_declared_seasons(timeline, design.periods):
         projection = add_season(projection, declared)
     projection = add_seasons(projection, modeled, timeline, whiten)
@@ -75,9 +73,8 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
     if not design.detrend:  # innovations would lack the trend, and shifts cannot show one
         sides = [replace_columns(v, continuous) for v in variables]
         blocks = np.arange(n) * MIN_RELIABLE_CLUSTERS // n
-        return apply_weights(
-            [replace(base, variables=sides, projection=projection, blocks=blocks)], design
-        )
+        base = replace(base, variables=sides, projection=projection, blocks=blocks)
+        return apply_weights([base], design)
     innovations = {c: compute_innovations(whiten(series), starts) for c, series in values.items()}
     is_filtered = any((values[column] != innovations[column]).any() for column in values)
     for column, series in innovations.items():  # a shared break in scale would align the extremes
@@ -93,21 +90,15 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
     # The error of a fitted break becomes an innovation of both series in the same row.
     terms = np.hstack([build_dummies(gap_classes), np.arange(n)[:, None] == breaks])
     adjustments = [replace(base, variables=sides, projection=projection.add_terms(terms))]
-    persistence = min(
-        max(
-            compute_persistence(values[c] if c in values else encode_frequent_levels(c)[0])
-            for c in v.columns
-        )
-        for v in variables
-    )
+    values |= {c: encode_frequent_levels(c)[0] for c in columns if c not in values}
+    persistence = min(max(compute_persistence(values[c]) for c in v.columns) for v in variables)
     # Bursts of close times make both series persistent in the same rows, which shifts undo.
     is_testable = log_gaps.std() < MAX_LOG_GAP_SD and persistence < n / MIN_ROWS_PER_PERSISTENCE
     if is_filtered and is_testable:
         sides = [replace_columns(v, {c: values[c] for c in continuous}) for v in variables]
         is_estimable = persistence < n / MIN_ESTIMATE_ROWS_PER_PERSISTENCE
-        adjustments.insert(
-            0 if is_estimable else 1, replace(base, variables=sides, projection=projection)
-        )
+        levels = replace(base, variables=sides, projection=projection)
+        adjustments.insert(0 if is_estimable else 1, levels)
     return apply_weights(adjustments, design)
 
 
@@ -154,10 +145,7 @@ def encode_frequent_levels(column: Column, count: int = MAX_MODELED_LEVELS) -> F
 
 def select_transformation(targets: FloatArray, log_jacobians: FloatArray, starts: IntArray) -> int:
     """Return the index of the column of `targets` that an autoregression fits best."""
-    head, starts = targets[:MAX_FIT_ROWS].T, starts[starts < MAX_FIT_ROWS]
-    scales = np.array(
-        [compute_innovations(values - values.mean(), starts).std() for values in head]
-    )
+    scales = np.array([compute_innovations(v - v.mean(), starts).std() for v in targets.T])
     return int(np.argmax(log_jacobians - np.log(scales + 1e-300)))
 
 
