@@ -74,7 +74,11 @@ def test_pgmpy_recovers_graph(frame):
     pgmpy, test = pytest.importorskip("pgmpy"), ds.integrations.pgmpy_ci_test(frame)
     options = {"ci_test": test, "variant": "stable", "show_progress": False}
     if pgmpy.__version__.startswith("1.0"):
-        graph = import_module("pgmpy.estimators").PC(frame).estimate(**options)
+        graph = (
+            import_module("pgmpy.estimators")
+            .PC(frame.astype({"d": "category"}))
+            .estimate(**options)
+        )
     else:
         graph = import_module("pgmpy.causal_discovery").PC(**options).fit(frame).causal_graph_
         dag = import_module("pgmpy.base").DAG(list(graph.edges))

@@ -32,6 +32,7 @@ MAX_STORED_ELEMENTS = 2 * 10**7  # 160 MB
 MAX_MOMENTS = 200_000  # leaves 100 blocks within that memory
 MAX_PERMUTED_ROWS = 5000  # on more, sign flips are as accurate and much faster
 INTERACTION_LOG_ODDS = log(0.15)  # the prior odds of a dependence whose sign changes
+MIN_CLUSTER_FEATURES = 4  # describe a cycle; each further one needs six more clusters
 PRIOR_ROW_COUNT = 4  # added to an interaction's variance, so that a few rows cannot dominate
 
 
@@ -91,9 +92,9 @@ class ResidualMoments:
         variances = np.r_[np.full(p * q, self.n), variances[p * q :] + PRIOR_ROW_COUNT * kurtosis]
         self._z_scales = (np.maximum(variances, robust) if is_studentized else variances) ** -0.5
         if clusters is not None:  # few clusters bound each moment, so many moments reduce power
+            count = max(MIN_CLUSTER_FEATURES, self.block_count // 6)
             x_kept, y_kept = (
-                (np.arange(w.size) < max(2, self.block_count // 6)) | (w.profiles == 1).all()
-                for w in residuals.weights
+                (np.arange(w.size) < count) | (w.profiles == 1).all() for w in residuals.weights
             )
             is_kept = np.full(len(variances), self.block_count >= 30)
             is_kept[: p * q] = np.outer(x_kept, y_kept).ravel()
