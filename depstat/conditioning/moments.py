@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from math import log
-from typing import override
+from typing import Any, override
 
 import numpy as np
 
@@ -66,6 +66,7 @@ class ResidualMoments:
         if clusters is not None:
             leverages = residuals.projection.compute_block_leverages(clusters)
         block_sums, sums, squares, fourth_moments = [], [], 0.0, np.zeros(2)
+        kurtoses: Any = 0.0
         for rows, block_size in _iter_block_rows(self.n, max_blocks, p + q + 40, clusters):
             (x, y), modifiers = residuals.take(rows), adjustment.take_modifiers(rows)
             sums.append(self.sum_products(x, y, modifiers))
@@ -73,6 +74,7 @@ class ResidualMoments:
             squares += build_indicators(group_codes[rows], group_count) @ row_squares
             sides = np.hsplit(row_squares, [p, p + q])[:2]
             fourth_moments += [(side.mean(axis=1) ** 2).sum() for side in sides]
+            kurtoses += np.einsum("ij,ij->j", row_squares, row_squares) / self.n
             x /= np.sqrt(1 - leverages[rows])[:, None]
             blocks = (_split_blocks(values, block_size) for values in (x, y, modifiers))
             block_sums.append(self.sum_products(*blocks))
@@ -89,7 +91,9 @@ class ResidualMoments:
         robust = np.maximum(robust, variances)
         self._block_sums *= np.sqrt(robust / empirical)
         kurtosis = max(fourth_moments.prod() / self.n**2, 1)  # an influential squared product
-        variances = np.r_[np.full(p * q, self.n), variances[p * q :] + PRIOR_ROW_COUNT * kurtosis]
+        # A few coincidences of rare values must not dominate a moment, in the data or a resample.
+        floors = np.maximum(PRIOR_ROW_COUNT * np.outer(kurtoses[:p], kurtoses[p : p + q]), self.n)
+        variances = np.r_[floors.ravel(), variances[p * q :] + PRIOR_ROW_COUNT * kurtosis]
         self._z_scales = (np.maximum(variances, robust) if is_studentized else variances) ** -0.5
         if clusters is not None:  # few clusters bound each moment, so many moments reduce power
             count = max(MIN_CLUSTER_FEATURES, self.block_count // 6)

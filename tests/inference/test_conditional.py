@@ -171,3 +171,8 @@ def test_outlier_in_given_keeps_power(rng):
     z, a, b = rng.normal(size=(3, 300))
     z[0] = 99_999_999
     assert compute_pvalue(z + a, z + a + b, z) <= 0.01
+
+
+def test_rare_extremes_do_not_mask_a_relation_between_counts(rng):
+    rates = rng.lognormal(-1.2, 1, 3000) * rng.lognormal(0, 0.8, (2, 3000))
+    assert compute_pvalue(*rng.poisson(rates), rng.integers(2, size=3000)) < 1e-5

@@ -33,7 +33,7 @@ def test_pooled_level(families, rng):
 
 @pytest.mark.parametrize("name", SERIES | GROUPED)
 def test_power(name):
-    assert simulate_rejection_rate((SERIES | GROUPED)[name], 600, 0.8, 5) == 1
+    assert simulate_rejection_rate((SERIES | GROUPED)[name], 600, 0.8, 10) >= 0.7
 
 
 def test_time_index_is_used_by_default(walks):

@@ -39,6 +39,7 @@ MIN_ROWS_PER_PERSISTENCE = 25  # effective rows, for testing the series beside t
 MIN_ESTIMATE_ROWS_PER_PERSISTENCE = 100  # effective rows, for an estimate from the series
 MIN_LOG_GAP_SD = 1.0  # for a filter in continuous time; regular times with gaps have less
 MAX_LOG_GAP_SD = 2.3  # times from a Poisson process have 1.85
+MIN_BLOCK_ROWS = 12  # for more than ten blocks of a series that keeps its trend
 MAX_MODELED_SERIES = 8  # each one takes a search for seasons and breaks
 MAX_MODELED_LEVELS = 3  # of a nominal series, for the same reason
 
@@ -72,7 +73,8 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
     continuous = {column: series for column, series in values.items() if has_few_ties(column)}
     if not design.detrend:  # innovations would lack the trend, and shifts cannot show one
         sides = [replace_columns(v, continuous) for v in variables]
-        blocks = np.arange(n) * MIN_RELIABLE_CLUSTERS // n
+        count = np.clip(n // MIN_BLOCK_ROWS, MIN_RELIABLE_CLUSTERS, TIME_BLOCK_COUNT)
+        blocks = np.arange(n) * count // n
         base = replace(base, variables=sides, projection=projection, blocks=blocks)
         return apply_weights([base], design)
     innovations = {c: compute_innovations(whiten(series), starts) for c, series in values.items()}
