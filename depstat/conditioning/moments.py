@@ -32,7 +32,7 @@ MAX_STORED_ELEMENTS = 2 * 10**7  # 160 MB
 MAX_MOMENTS = 200_000  # leaves 100 blocks within that memory
 MAX_PERMUTED_ROWS = 5000  # on more, sign flips are as accurate and much faster
 INTERACTION_LOG_ODDS = log(0.15)  # the prior odds of a dependence whose sign changes
-MIN_CLUSTER_FEATURES = 4  # describe a cycle; each further one needs six more clusters
+MIN_CLUSTER_FEATURES = 2  # describe a trend and a U shape; six clusters support each feature
 PRIOR_ROW_COUNT = 4  # added to an interaction's variance, so that a few rows cannot dominate
 
 
