@@ -65,6 +65,6 @@ def __getattr__(name: str) -> Any:
         raise ImportError(
             "FairPostprocessor requires scikit-learn. Install depstat's `repair` extra."
         )
-    from depstat.fairness.postprocessing import FairPostprocessor
+    from depstat.fairness.postprocessing.estimator import FairPostprocessor
 
     return FairPostprocessor

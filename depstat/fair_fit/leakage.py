@@ -22,8 +22,8 @@ from depstat.fair_fit.probes import (
     estimate_auc,
     predict_group_probabilities,
 )
+from depstat.fairness.fitting.splitting import split_rows
 from depstat.fairness.labels import get_level_labels, has_groups, select_compared_groups
-from depstat.fairness.splitting import split_rows
 from depstat.parallel import run_tasks
 from depstat.results import printing
 from depstat.validation import as_generator, check_fraction

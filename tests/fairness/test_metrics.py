@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn import metrics
 
 import depstat as ds
-from depstat.fairness import rates
+from depstat.fairness.comparisons import rates
 from tests.fair_fit.samples import draw_numbers
 
 GROUP = np.array(list("abc") * 8)

@@ -14,7 +14,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import depstat as ds
 from depstat import FairPostprocessor
-from depstat.fairness import postprocessing
 from tests.fair_fit.samples import (
     EXPECTED_FAILURES,
     AlternatingGroups,

@@ -16,9 +16,9 @@ from depstat.fair_fit.options import check_number
 from depstat.fair_fit.preprocessing.encoders import Encoder
 from depstat.fair_fit.preprocessing.features import fit_features, is_frame, read_features
 from depstat.fair_fit.serialization.schema import export_model
-from depstat.fairness.estimator_support import create_generator, split_target
-from depstat.fairness.model_files import write_model
-from depstat.fairness.training_data import TrainingData, read_training_data
+from depstat.fairness.fitting.estimator_support import create_generator, split_target
+from depstat.fairness.fitting.model_files import write_model
+from depstat.fairness.fitting.training_data import TrainingData, read_training_data
 from depstat.validation import check_count, warn_caller
 
 MAX_ROUND_COUNT = 30

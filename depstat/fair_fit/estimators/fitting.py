@@ -23,9 +23,9 @@ from depstat.fair_fit.training.global_state import isolate_training
 from depstat.fair_fit.training.networks import StackedMLP
 from depstat.fair_fit.training.solvers import AdamSolver, LBFGSSolver, Solver
 from depstat.fair_fit.training.trainer import Checkpoint, Evaluation, Schedule, train_models
-from depstat.fairness.constraints import DependenceConstraint
 from depstat.fairness.criteria import TrainingCriterion
-from depstat.fairness.splitting import RowSplit
+from depstat.fairness.fitting.constraints import DependenceConstraint
+from depstat.fairness.fitting.splitting import RowSplit
 
 INITIAL_STRENGTH = 2.0
 # At a limit of 0.1, a larger strength only fits the sampling noise of the validation rows.

@@ -30,10 +30,11 @@ from depstat.fair_fit.training.devices import CPU, select_device, select_inferen
 from depstat.fair_fit.training.global_state import isolate_training, use_standard_settings
 from depstat.fair_fit.training.networks import StackedMLP, build_mlp
 from depstat.fair_fit.training.trainer import Checkpoint
-from depstat.fairness.constraints import DependenceConstraint
+from depstat.fairness.comparisons.sampling import thin_by_weight
 from depstat.fairness.criteria import create_training_criterion
+from depstat.fairness.fitting.constraints import DependenceConstraint
+from depstat.fairness.fitting.splitting import RowSplit
 from depstat.fairness.limits import FairnessLimits
-from depstat.fairness.splitting import RowSplit, thin_by_weight
 from depstat.validation import check_choice, warn_caller
 
 LBFGS_PASS_COUNT = 40  # the approximate number of passes over the rows in a linear fit

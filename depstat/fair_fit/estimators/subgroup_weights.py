@@ -11,8 +11,8 @@ from depstat.backend import IntArray
 from depstat.fair_fit.estimators.objective import RELIABLE_GROUP_SIZE, PredictorObjective
 from depstat.fair_fit.penalties.kernel import PenaltyInputs
 from depstat.fair_fit.training.trainer import compute_update_factor
-from depstat.fairness.constraints import ConstraintReport
-from depstat.fairness.subgroups import SensitiveVariable
+from depstat.fairness.comparisons.subgroups import SensitiveVariable
+from depstat.fairness.fitting.constraints import ConstraintReport
 
 MAX_SLOT_COUNT = 32
 INITIAL_WEIGHT = 0.1

@@ -14,8 +14,8 @@ from depstat.fair_fit.penalties.precision import (
     select_matmul_dtype,
 )
 from depstat.fair_fit.penalties.registry import PenaltyMethod, create_kernel, resolve_penalty
+from depstat.fairness.comparisons.subgroups import MAX_GROUPS
 from depstat.fairness.criteria import create_training_criterion
-from depstat.fairness.subgroups import MAX_GROUPS
 from depstat.validation import check_count
 
 DEFAULT_MEMORY_SIZE = 2048

@@ -5,8 +5,8 @@ from typing import Any
 
 from depstat import fair_fit
 from depstat.fair_fit.serialization.schema import import_model
-from depstat.fairness.model_files import read_model
-from depstat.fairness.postprocessing import FairPostprocessor
+from depstat.fairness.fitting.model_files import read_model
+from depstat.fairness.postprocessing.estimator import FairPostprocessor
 
 
 def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:

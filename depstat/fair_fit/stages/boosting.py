@@ -16,7 +16,7 @@ from sklearn.utils import _safe_indexing
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column
 from depstat.fair_fit.stages.trees import TreeEnsemble
-from depstat.fairness.estimator_support import fit_weighted
+from depstat.fairness.fitting.estimator_support import fit_weighted
 from depstat.fairness.labels import has_groups
 from depstat.fairness.responses import compute_response
 

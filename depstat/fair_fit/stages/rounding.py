@@ -12,8 +12,8 @@ import numpy as np
 from depstat.backend import FloatArray
 from depstat.data import Column
 from depstat.fair_fit.preprocessing.features import hash_rows
-from depstat.fairness.constraints import DependenceConstraint
-from depstat.fairness.fine_structure import estimate_fine_dependence
+from depstat.fairness.comparisons.fine_structure import estimate_fine_dependence
+from depstat.fairness.fitting.constraints import DependenceConstraint
 
 LEVEL_COUNT = 12
 

@@ -9,8 +9,8 @@ import numpy as np
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column
 from depstat.fair_fit.probes import create_probe, estimate_auc, predict_group_probabilities
-from depstat.fairness.constraints import ConstraintReport, select_verdict
-from depstat.fairness.groups import MAX_LISTED_GROUPS
+from depstat.fairness.comparisons.groups import MAX_LISTED_GROUPS
+from depstat.fairness.fitting.constraints import ConstraintReport, select_verdict
 from depstat.fairness.labels import get_level_labels, select_compared_groups
 
 MAX_PROBE_ROWS = 25_000

@@ -11,7 +11,7 @@ from torch import nn
 import depstat as ds
 from depstat import fair_fit
 from depstat.fair_fit.serialization.schema import ESTIMATORS
-from depstat.fairness import model_files
+from depstat.fairness.fitting import model_files
 from tests.fair_fit.samples import FEATURES, draw_frame, simulate_wages
 
 FRAME = simulate_wages(200)

@@ -10,8 +10,8 @@ import scipy
 
 from depstat.backend import FloatArray, IntArray
 from depstat.data.reading import Mask
-from depstat.fairness import rates
-from depstat.fairness.design_effects import OTHER_ROWS, SubgroupDesign
+from depstat.fairness.comparisons import rates
+from depstat.fairness.comparisons.design_effects import OTHER_ROWS, SubgroupDesign
 
 MIN_ASYMPTOTIC_ROWS = 100
 APPROXIMATION_FACTOR = 0.8  # of the error rate, as a margin for the chi-squared approximation

@@ -10,11 +10,11 @@ from depstat.data import Column, Variable
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.data.design import Design
 from depstat.data.reading import read_column, read_column_unchecked
-from depstat.fairness.splitting import (
+from depstat.fairness.comparisons.sampling import thin_by_weight
+from depstat.fairness.fitting.splitting import (
     read_sample_weights,
     split_clusters,
     split_rows,
-    thin_by_weight,
 )
 
 

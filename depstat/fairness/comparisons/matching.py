@@ -9,7 +9,7 @@ from depstat.conditioning.regression.model import GivenModel
 from depstat.data import Column, Sample
 from depstat.data.reading import Mask
 from depstat.data.strata import MIN_STRATUM_ROWS, Conditioning, select_strata
-from depstat.fairness.design_effects import SubgroupDesign, build_sum_operator
+from depstat.fairness.comparisons.design_effects import SubgroupDesign, build_sum_operator
 
 MIN_BIN_ROWS = 20
 MAX_BIN_COUNT = 1000

@@ -12,7 +12,7 @@ import scipy
 from depstat.backend import FloatArray, IntArray, iter_chunks
 from depstat.data.column import find_levels
 from depstat.data.design import Design
-from depstat.fairness.subgroups import Partition
+from depstat.fairness.comparisons.subgroups import Partition
 
 OTHER_ROWS = -1  # the reference of a subgroup that is compared with all other rows
 EPSILON = 1e-12

@@ -8,8 +8,7 @@ import numpy as np
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column, Variable
 from depstat.data.design import INDEPENDENT_ROWS
-from depstat.fairness.criteria import Criterion
-from depstat.fairness.groups import (
+from depstat.fairness.comparisons.groups import (
     CERTIFIABLE_STANDARD_ERRORS,
     FairnessHypothesis,
     GroupEstimate,
@@ -19,12 +18,13 @@ from depstat.fairness.groups import (
     get_overall_estimate,
     get_upper_limit,
 )
-from depstat.fairness.limits import FairnessLimits
-from depstat.fairness.subgroups import (
+from depstat.fairness.comparisons.subgroups import (
     SensitiveVariable,
     build_sensitive_variable,
     select_attribute_sets,
 )
+from depstat.fairness.criteria import Criterion
+from depstat.fairness.limits import FairnessLimits
 from depstat.results.model_summary import MODEL_VERDICTS
 
 SIGNIFICANT_STANDARD_ERRORS = 2.5

@@ -6,8 +6,8 @@ import scipy
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column, Variable
 from depstat.data.column import Levels, compute_canonical_order, find_levels
-from depstat.fairness.splitting import thin_by_weight
-from depstat.fairness.subgroups import Partition
+from depstat.fairness.comparisons.sampling import thin_by_weight
+from depstat.fairness.comparisons.subgroups import Partition
 
 MIN_EXPECTED_PAIRS = 10  # of adjacent rows in one group, for the normal approximation
 MAX_TESTED_GROUPS = 12

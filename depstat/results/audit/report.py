@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from depstat.results.audit_details import AuditDetails
-from depstat.results.audit_plots import render_score_figure, select_plotted_groups
+from depstat.results.audit.details import AuditDetails
+from depstat.results.audit.plots import render_score_figure, select_plotted_groups
 
 MAX_HEADLINE_FINDINGS = 6
 MAX_TABLE_GROUPS = 15

@@ -10,16 +10,16 @@ import pandas as pd
 
 from depstat.data.design import Design
 from depstat.data.reading import Mask
-from depstat.fairness import metrics
-from depstat.fairness.inputs import AuditData
-from depstat.fairness.limits import FairnessLimits
-from depstat.fairness.subgroups import (
+from depstat.fairness.audit import metrics
+from depstat.fairness.audit.inputs import AuditData
+from depstat.fairness.comparisons.subgroups import (
     Partition,
     SensitiveVariable,
     build_sensitive_variable,
     select_attribute_sets,
 )
-from depstat.results.audit_details import ScoreTables
+from depstat.fairness.limits import FairnessLimits
+from depstat.results.audit.details import ScoreTables
 
 
 @dataclass(frozen=True, eq=False)

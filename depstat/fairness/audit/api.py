@@ -16,38 +16,38 @@ from depstat.data.design import MIN_CLUSTERS, Design
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.reading import Mask
 from depstat.effect import estimate_effect
-from depstat.fairness import metrics
-from depstat.fairness.criteria import CRITERIA, Criterion
-from depstat.fairness.decisions import has_labels, mark_favorable_decisions, warn_if_inverted
-from depstat.fairness.findings import (
+from depstat.fairness.audit import metrics
+from depstat.fairness.audit.decisions import has_labels, mark_favorable_decisions, warn_if_inverted
+from depstat.fairness.audit.findings import (
     Finding,
     downgrade_verdicts,
     list_exclusions,
     list_findings,
     summarize_groups,
 )
-from depstat.fairness.groups import (
-    FairnessHypothesis,
-    GroupEstimate,
-    build_hypothesis,
-    estimate_hypotheses,
-    join_labels,
-)
-from depstat.fairness.inputs import AuditData, read_audit_data
-from depstat.fairness.limits import DEFAULT_MIN_GROUP_SIZE, FairnessLimits, format_limit
-from depstat.fairness.sampling import AuditDesign, count_clusters
-from depstat.fairness.subjects import (
+from depstat.fairness.audit.inputs import AuditData, read_audit_data
+from depstat.fairness.audit.subjects import (
     AuditedAttribute,
     iter_score_tables,
     iter_subjects,
     tabulate_dropped_rows,
     tabulate_group_metrics,
 )
+from depstat.fairness.comparisons.groups import (
+    FairnessHypothesis,
+    GroupEstimate,
+    build_hypothesis,
+    estimate_hypotheses,
+    join_labels,
+)
+from depstat.fairness.comparisons.sampling import AuditDesign, count_clusters
+from depstat.fairness.criteria import CRITERIA, Criterion
+from depstat.fairness.limits import DEFAULT_MIN_GROUP_SIZE, FairnessLimits, format_limit
 from depstat.inference import ResamplingBudget, run_test
 from depstat.measures import Adaptive
 from depstat.planning import plan_analysis
-from depstat.results.audit import Audit, get_worst_verdict
-from depstat.results.audit_details import AuditDetails
+from depstat.results.audit.details import AuditDetails
+from depstat.results.audit.result import Audit, get_worst_verdict
 from depstat.validation import as_generator, check_choice, check_fraction
 
 RESAMPLING_BUDGET = ResamplingBudget(1999, max_exceedances=30, max_operations=3e9)

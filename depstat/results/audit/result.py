@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from depstat.results import printing
-from depstat.results.audit_details import AuditDetails, Frame
+from depstat.results.audit.details import AuditDetails, Frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -169,7 +169,7 @@ class Audit(printing.TableResult):
         >>> "exceeds" in audit.to_html()
         True
         """
-        from depstat.results.audit_report import render_report
+        from depstat.results.audit.report import render_report
 
         document = render_report(self._frame, self._details, self.verdict, self.conf_level)
         if path is None:

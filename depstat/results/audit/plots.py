@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from depstat.results.audit_details import AuditDetails, ScoreTables
+from depstat.results.audit.details import AuditDetails, ScoreTables
 from depstat.results.palette import COLORS
 from depstat.results.plots import escape_label, hide_spines
 

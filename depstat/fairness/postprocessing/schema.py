@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from depstat.backend import FloatArray
-from depstat.fairness.model_files import read_model, write_model
+from depstat.fairness.fitting.model_files import read_model, write_model
+from depstat.fairness.postprocessing.transport import Axis, ScoreTransport, TransportStage
 from depstat.fairness.responses import compute_response
-from depstat.fairness.transport import Axis, ScoreTransport, TransportStage
 
 CLASS_TAG = "FairPostprocessor"
 PROBE_ROW_COUNT = 32

@@ -19,16 +19,16 @@ from depstat.data.design import MIN_CLUSTERS
 from depstat.data.reading import Mask
 from depstat.data.strata import MIN_STRATUM_ROWS
 from depstat.effect import estimate_effect
-from depstat.fairness import tables
+from depstat.fairness.comparisons import tables
+from depstat.fairness.comparisons.design_effects import OTHER_ROWS, SubgroupDesign
+from depstat.fairness.comparisons.fine_structure import estimate_fine_dependence
+from depstat.fairness.comparisons.matching import count_matched_outcomes, subtract_bin_means
+from depstat.fairness.comparisons.sampling import count_clusters, remove_times
+from depstat.fairness.comparisons.strata import ScoreCells, Stratum, iter_strata
+from depstat.fairness.comparisons.subgroups import Partition, PartitionKind, SensitiveVariable
 from depstat.fairness.criteria import Criterion
-from depstat.fairness.design_effects import OTHER_ROWS, SubgroupDesign
-from depstat.fairness.fine_structure import estimate_fine_dependence
 from depstat.fairness.labels import select_compared_groups
 from depstat.fairness.limits import FairnessLimits
-from depstat.fairness.matching import count_matched_outcomes, subtract_bin_means
-from depstat.fairness.sampling import count_clusters, remove_times
-from depstat.fairness.strata import ScoreCells, Stratum, iter_strata
-from depstat.fairness.subgroups import Partition, PartitionKind, SensitiveVariable
 from depstat.planning import plan_analysis
 
 # The limit, in standard errors, at which independent data are usually certified.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depstat.backend import IntArray
+from depstat.backend import FloatArray, IntArray
 from depstat.conditioning.projection import Projection
 from depstat.conditioning.series.autoregression import (
     MIN_SERIAL_EVIDENCE,
@@ -53,6 +53,19 @@ class AuditDesign(NamedTuple):
 def count_clusters(design: Design) -> float:
     """Return the number of clusters, or infinity if the design has none."""
     return np.inf if design.clusters is None else len(find_levels(design.clusters).counts)
+
+
+def thin_by_weight(
+    indices: IntArray, weights: FloatArray | None, rng: np.random.Generator
+) -> IntArray:
+    """Keep rows in proportion to their weights, which leaves a sample of the weighted population.
+
+    Weights are capped at their 99th percentile, so that one outlier cannot discard most rows.
+    """
+    if weights is None or not len(indices):
+        return indices
+    subset = weights[indices]
+    return indices[rng.random(len(indices)) * np.quantile(subset, 0.99, method="higher") <= subset]
 
 
 def read_row_design(

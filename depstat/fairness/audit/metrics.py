@@ -14,16 +14,16 @@ from depstat.backend import FloatArray, IntArray
 from depstat.data import Column, Variable
 from depstat.data.design import Design
 from depstat.data.reading import Mask
-from depstat.fairness import rates
-from depstat.fairness.decisions import has_labels
-from depstat.fairness.design_effects import SubgroupDesign
+from depstat.fairness.audit.decisions import has_labels
+from depstat.fairness.comparisons import rates
+from depstat.fairness.comparisons.design_effects import SubgroupDesign
+from depstat.fairness.comparisons.subgroups import Partition
 from depstat.fairness.labels import (
     get_level_labels,
     has_groups,
     mark_positive_rows,
     sum_level_weights,
 )
-from depstat.fairness.subgroups import Partition
 
 RATE_METRICS = ("selection_rate", "tpr", "fpr", "precision", "accuracy")
 METRIC_COLUMNS = ["group", "n", "metric", "estimate", "conf_low", "conf_high"]

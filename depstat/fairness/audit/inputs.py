@@ -11,8 +11,8 @@ from depstat.data.containers import NamedColumns, split_columns
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.reading import Mask, read_column
 from depstat.data.sample import NO_DESIGN, check_sides
+from depstat.fairness.comparisons.sampling import AuditDesign, read_row_design, resolve_design
 from depstat.fairness.labels import get_level_labels
-from depstat.fairness.sampling import AuditDesign, read_row_design, resolve_design
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from depstat.data.design import MIN_RELIABLE_CLUSTERS
-from depstat.fairness.groups import (
+from depstat.fairness.comparisons.groups import (
     FairnessHypothesis,
     GroupEstimate,
     format_group_estimates,
@@ -13,7 +13,7 @@ from depstat.fairness.groups import (
     get_upper_limit,
     join_labels,
 )
-from depstat.fairness.sampling import count_clusters
+from depstat.fairness.comparisons.sampling import count_clusters
 
 MAX_LISTED_RATIOS = 3
 

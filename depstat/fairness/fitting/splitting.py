@@ -49,19 +49,6 @@ def split_clusters(
     return rng.permutation(np.flatnonzero(~is_held_out)), np.flatnonzero(is_held_out)
 
 
-def thin_by_weight(
-    indices: IntArray, weights: FloatArray | None, rng: np.random.Generator
-) -> IntArray:
-    """Keep rows in proportion to their weights, which leaves a sample of the weighted population.
-
-    Weights are capped at their 99th percentile, so that one outlier cannot discard most rows.
-    """
-    if weights is None or not len(indices):
-        return indices
-    subset = weights[indices]
-    return indices[rng.random(len(indices)) * np.quantile(subset, 0.99, method="higher") <= subset]
-
-
 def read_sample_weights(sample_weight: Any, reference: NamedColumns) -> FloatArray | None:
     """Return weights with a mean of 1, after checking that they align with `reference`."""
     if sample_weight is None:

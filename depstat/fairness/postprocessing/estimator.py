@@ -18,18 +18,24 @@ from depstat.backend import FloatArray, IntArray
 from depstat.data import Column
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.data.reading import read_column_unchecked
-from depstat.fairness.constraints import DependenceConstraint
+from depstat.fairness.comparisons.sampling import thin_by_weight
+from depstat.fairness.comparisons.subgroups import select_attribute_sets
 from depstat.fairness.criteria import TrainingCriterion, create_training_criterion
-from depstat.fairness.estimator_support import create_generator, fit_weighted, split_target
+from depstat.fairness.fitting.constraints import DependenceConstraint
+from depstat.fairness.fitting.estimator_support import create_generator, fit_weighted, split_target
+from depstat.fairness.fitting.row_hashes import convert_to_uniform, hash_feature_rows
+from depstat.fairness.fitting.splitting import split_clusters
+from depstat.fairness.fitting.training_data import read_training_data
 from depstat.fairness.labels import get_level_keys, has_groups
 from depstat.fairness.limits import FairnessLimits, format_limit
 from depstat.fairness.performance import measure_classification, measure_regression
+from depstat.fairness.postprocessing.transport import (
+    Attribute,
+    ScoreTransport,
+    TransportPath,
+    plan_stages,
+)
 from depstat.fairness.responses import compute_response, read_attribute_columns
-from depstat.fairness.row_hashes import convert_to_uniform, hash_feature_rows
-from depstat.fairness.splitting import split_clusters, thin_by_weight
-from depstat.fairness.subgroups import select_attribute_sets
-from depstat.fairness.training_data import read_training_data
-from depstat.fairness.transport import Attribute, ScoreTransport, TransportPath, plan_stages
 from depstat.results.model_summary import ModelSummary, format_row_counts
 from depstat.validation import check_fraction, warn_caller
 
@@ -415,7 +421,7 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         >>> with TemporaryDirectory() as directory:
         ...     FairPostprocessor(Ridge(), random_state=0).fit(X, y, group).save(f"{directory}/map")
         """
-        from depstat.fairness.postprocessor_schema import write_postprocessor
+        from depstat.fairness.postprocessing.schema import write_postprocessor
 
         check_is_fitted(self)
         write_postprocessor(self, path)
@@ -448,7 +454,7 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         ...     FairPostprocessor.load(f"{directory}/map", estimator=model.estimator_).fraction_
         0.0
         """
-        from depstat.fairness.postprocessor_schema import read_postprocessor
+        from depstat.fairness.postprocessing.schema import read_postprocessor
 
         return read_postprocessor(cls, path, estimator)
 

@@ -11,9 +11,9 @@ from depstat.data import Column, Sample
 from depstat.data.column import compute_canonical_order
 from depstat.data.reading import Mask
 from depstat.data.strata import MIN_STRATUM_ROWS, REGRESSION_POLICY, Conditioning
+from depstat.fairness.comparisons.matching import assign_bins
+from depstat.fairness.comparisons.subgroups import format_level
 from depstat.fairness.labels import get_level_labels, sum_level_weights
-from depstat.fairness.matching import assign_bins
-from depstat.fairness.subgroups import format_level
 
 CUT_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
 MAX_CLASS_CELLS = 32

@@ -1,0 +1,1 @@
+"""`fairness_audit`: its input, findings and advice."""

@@ -1,0 +1,1 @@
+"""Estimates and confidence limits for groups, which audits and fits share."""

@@ -1,0 +1,1 @@
+"""The data splits, constraints and model files that all estimators share."""

@@ -1,0 +1,1 @@
+"""The repair of a fitted model's scores."""

@@ -1,0 +1,5 @@
+"""The result of an audit, as text, HTML and JSON."""
+
+from depstat.results.audit.result import Audit
+
+__all__ = ["Audit"]
