@@ -64,6 +64,28 @@ def draw_ratio_below_limit(rng, n=4000):
     return {"y_pred": rng.random(n) < 0.08 - 0.035 * group, "sensitive_features": group}
 
 
+def draw_pair(rng, sizes, rates):
+    group = np.repeat(["a", "b"], sizes)
+    return {"y_pred": rng.random(len(group)) < np.repeat(rates, sizes), "sensitive_features": group}
+
+
+def draw_rare_ratio_at_limit(rng):
+    return draw_pair(rng, [4000, 1000], [0.04, 0.032])
+
+
+def draw_common_ratio_at_limit(rng):
+    """The rare outcome is the negative one, whose rates have a ratio of 0.8."""
+    return draw_pair(rng, [20_000, 20_000], [0.9, 0.92])
+
+
+def draw_very_rare_ratio_at_limit(rng):
+    return draw_pair(rng, [500, 500], [0.002, 0.0016])
+
+
+def draw_fair_decisions(rng):
+    return draw_pair(rng, [2000, 2000], [0.4, 0.4])
+
+
 def draw_gap_at_limit(rng, n=4000):
     group = rng.random(n) < 0.5
     arguments = {"y_pred": rng.random(n) < 0.5 + 0.03 * group, "sensitive_features": group}
@@ -91,7 +113,11 @@ def verdicts():
         draw_shifted_group_at_limit: 1000,
         draw_gap_at_limit: 1000,
         draw_ratio_below_limit: 1000,
+        draw_rare_ratio_at_limit: 1000,
+        draw_common_ratio_at_limit: 1000,
+        draw_very_rare_ratio_at_limit: 1000,
         draw_ratio_at_limit: 400,
+        draw_fair_decisions: 1000,
         draw_intersection_at_limit: 200,
         draw_rare_decisions: 200,
         draw_noise_with_small_groups: 200,
@@ -102,6 +128,42 @@ def verdicts():
         counts = count_verdicts(function, total, np.random.default_rng(0))
         shares = " | ".join(f"{counts[v] / total:.1%}" for v in ("within", "undecided", "exceeds"))
         print(f"| {function.__name__} | {total:,} | {shares} |", flush=True)
+
+
+def draw_small_group(rng, n, kind):
+    """A tenth of the rows form group c. The model is fair."""
+    group, scores = np.array(list("aaaaabbbbc"))[np.arange(n) % 10], rng.random(n)
+    options = {
+        "scores": {"y_pred": scores},
+        "decisions": {"y_pred": scores < 0.1},
+        "gap": {"y_pred": scores < 0.5, "max_gap": {"selection_rate": 0.03}},
+        "calibration": {
+            "y_pred": scores,
+            "y_true": rng.random(n) < scores,
+            "criterion": "calibration",
+        },
+    }
+    return options[kind] | {"sensitive_features": group}
+
+
+def measure_planned_audits(kind, sample_count, rng):
+    """Return the rows that an audit plans for group c, and how often they certify it."""
+    sizes, successes = [], []
+    while len(sizes) < sample_count:
+        first = ds.fairness_audit(**draw_small_group(rng, 1000, kind), max_dependence=0.1, rng=0)
+        for size in first.get_required_rows().query("group == 'c'").rows_needed.dropna():
+            arguments = draw_small_group(rng, 10 * min(size, 20_000), kind)
+            second = ds.fairness_audit(**arguments, max_dependence=0.1, rng=0)
+            sizes.append(size)
+            successes.append("c" not in set(second.get_findings().group))
+    return np.median(sizes), np.mean(successes)
+
+
+def planned_rows():
+    """The median of `rows_needed` for a fair group of 100 rows, and the share that it certifies"""
+    for kind in ("scores", "decisions", "gap", "calibration"):
+        size, share = measure_planned_audits(kind, 100, np.random.default_rng(0))
+        print(f"| {kind} | {size:,.0f} | {share:.0%} |", flush=True)
 
 
 def draw_clusters(rng, count, mean_size, is_attribute_constant):
@@ -323,4 +385,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    main([verdicts, decision_designs, score_designs, rule_designs, speed])
+    main([verdicts, planned_rows, decision_designs, score_designs, rule_designs, speed])

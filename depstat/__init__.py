@@ -14,6 +14,7 @@ from depstat.measures import HGR, HSIC, RDC, Adaptive, Chi2, DCov, Hoeffding, Xi
 from depstat.pairwise import pairwise_test
 from depstat.planning import AnalysisPlan
 from depstat.power import PATTERNS, power_simulation, power_test, simulate
+from depstat.results.audit import Audit, FairnessError
 from depstat.results.correlation import MaximalCorrelation
 from depstat.results.htest import HTest
 
@@ -25,9 +26,11 @@ __all__ = [
     "RDC",
     "Adaptive",
     "AnalysisPlan",
+    "Audit",
     "Chi2",
     "ConditionalTester",
     "DCov",
+    "FairnessError",
     "HTest",
     "Hoeffding",
     "MaximalCorrelation",

@@ -11,9 +11,7 @@ import os
 import tempfile
 from pathlib import Path
 
-import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 import depstat as ds
@@ -33,6 +31,7 @@ def audit_scores(scores):
         sensitive_features=test.age,
         criterion="demographic_parity",
         pos_label=">50K",
+        threshold=0.5,
         max_dependence=0.1,
         rng=0,
     )
@@ -41,7 +40,12 @@ def audit_scores(scores):
 scores = {"existing model": booster.predict_proba(test[features])[:, 1]}
 audit = audit_scores(scores["existing model"])
 print(audit)
-audit.get_group_metrics().query("metric == 'selection_rate'").round(3)
+
+# %% [markdown]
+# The model never saw age, so other features carry it. `explain` gives each one's share.
+
+# %%
+audit.explain(test[features], booster).head().round(2)
 
 # %% [markdown]
 # ## A repair that uses the attribute
@@ -76,9 +80,9 @@ scores["retrained"] = model.predict_proba(test[features])[:, 1]
 
 # %%
 audits = {name: audit_scores(values) for name, values in scores.items()}
-comparison = pd.concat({name: audit.tidy() for name, audit in audits.items()}).droplevel(1)
-comparison["auc"] = [roc_auc_score(test.income, values) for values in scores.values()]
-comparison[["auc", "estimate", "conf_high", "verdict"]].round(3)
+for name in ("post-processed", "retrained"):
+    print(name, audit.compare(audits[name]))
+
 
 # %% [markdown]
 # ## The report

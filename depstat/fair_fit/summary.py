@@ -5,8 +5,9 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from depstat.fair_fit.penalties.registry import resolve_penalty
-from depstat.fairness.limits import format_limit
+from depstat.fairness.verdicts import get_worst_verdict
 from depstat.results.model_summary import ModelSummary, format_row_counts
+from depstat.results.printing import format_limit
 
 
 class FitSummary(ModelSummary):
@@ -50,6 +51,7 @@ class FitSummary(ModelSummary):
             lines.append(f"Scores are rounded to {count} values, as exact ones would reveal groups")
         super().__init__(
             title=f"{type(model).__name__} ({name})",
+            verdict=get_worst_verdict(record.get("verdict") for record in model.dependence_),
             lines=[*lines, "", f"On the {'validation' if model.n_rows_[1] else 'training'} rows:"],
             records=model.dependence_,
             metrics=model.metrics_,

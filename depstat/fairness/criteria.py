@@ -31,6 +31,10 @@ class Criterion(ABC):
     description: ClassVar[str]
     """What it requires, in words for a printout."""
     requires_target: ClassVar[bool] = True
+    compared_noun: ClassVar[str] = "prediction"
+    """What must not depend on the attribute."""
+    row_condition: ClassVar[str | None] = None
+    """Describes the rows of `select_rows`."""
     has_ratio_rule: ClassVar[bool] = False
     """Whether `min_ratio` applies."""
     headline_metric: ClassVar[str | None] = None
@@ -112,8 +116,9 @@ class EqualOpportunity(TrainingCriterion):
     """The scores are independent of the attribute in the rows whose target is `pos_label`."""
 
     name = "equal_opportunity"
-    description = "rows with the favorable true outcome get the same predictions in every group"
+    description = "rows with the positive true outcome get the same predictions in every group"
     headline_metric = "tpr"
+    row_condition = "the true outcome is positive"
 
     @override
     def build_sample(self, scores: Variable, sensitive: Variable, target: Column | None) -> Sample:
@@ -150,6 +155,7 @@ class Calibration(Criterion):
     """The target is independent of the attribute, given the scores."""
 
     name = "calibration"
+    compared_noun = "true outcome"
     description = (
         "a prediction has the same meaning in every group, that is, the same true outcomes; this "
         "does not test whether probabilities are accurate"

@@ -15,6 +15,15 @@ def has_groups(column: Column) -> bool:
     return GROUP_POLICY.is_discrete(column)
 
 
+def has_labels(column: Column) -> bool:
+    """Whether predictions are classes, as opposed to scores."""
+    return (
+        has_groups(column)
+        and column.kind != "date"
+        and bool((column.levels.values == np.round(column.levels.values)).all())
+    )
+
+
 def select_compared_groups(counts: IntArray) -> list[int]:
     """Return the levels to compare with the rest: all of them, or the smaller of two."""
     return list(range(len(counts))) if len(counts) > 2 else [int(counts.argmin())]
@@ -30,6 +39,10 @@ def sum_level_weights(column: Column) -> FloatArray:
     """Return the count of each level or, under survey weights, the sum of its weights."""
     weights = column.design.sample_weights
     return column.levels.counts if weights is None else np.bincount(column.levels.codes, weights)
+
+
+def get_sort_key(label: Any) -> tuple[bool, Any]:
+    return isinstance(label, str), label
 
 
 def get_level_keys(column: Column) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from depstat.validation import check_choice, check_count, check_fraction
 
 DEFAULT_MIN_GROUP_SIZE = 30
+RATE_METRICS = ("selection_rate", "tpr", "fpr", "precision", "accuracy")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,7 @@ class FairnessLimits:
 
     max_dependence: float | Mapping[Any, float] | None
     min_ratio: float | None = 0.8
+    max_gap: Mapping[str, float] | None = None
     threshold: float | None = None
     intersections: int = 2
     min_group_size: int = DEFAULT_MIN_GROUP_SIZE
@@ -34,6 +36,13 @@ class FairnessLimits:
                 check_fraction("max_dependence", limit, 0.1)
         if self.min_ratio is not None:
             check_fraction("min_ratio", self.min_ratio, 0.8)
+        if not isinstance(self.max_gap, Mapping | None):
+            raise ValueError(
+                f'`max_gap` is {self.max_gap!r}. Give a dict, such as {{"fpr": 0.02}}.'
+            )
+        for name, limit in (self.max_gap or {}).items():
+            check_choice("max_gap", name, RATE_METRICS)
+            check_fraction("max_gap", limit, 0.02)
         threshold = self.threshold
         if threshold is not None and not (isinstance(threshold, Real) and np.isfinite(threshold)):
             raise ValueError(f"`threshold` is {threshold!r}. Give a finite number, or None.")
@@ -56,9 +65,3 @@ class FairnessLimits:
         if not isinstance(self.max_dependence, Mapping):
             return self.max_dependence
         return max(limit for key, limit in self.max_dependence.items() if str(key) in names)
-
-
-def format_limit(limit: float | Mapping[Any, float]) -> str:
-    if isinstance(limit, Mapping):
-        return ", ".join(f"{value:g} for {name}" for name, value in limit.items())
-    return f"{limit:g}"

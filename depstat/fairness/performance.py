@@ -4,6 +4,19 @@ import numpy as np
 
 from depstat.backend import FloatArray
 from depstat.data import Column
+from depstat.data.reading import Mask
+
+
+def compute_auc(scores: FloatArray, is_positive: Mask, weights: FloatArray | None = None) -> float:
+    codes = Column("", "number", scores).levels.codes
+    weights = np.ones(len(codes)) if weights is None else weights
+    positives, negatives = (np.bincount(codes, weights * m) for m in (is_positive, ~is_positive))
+    pair_count = positives.sum() * negatives.sum()
+    return (
+        float(positives @ (np.cumsum(negatives) - negatives / 2) / pair_count)
+        if pair_count
+        else np.nan
+    )
 
 
 def measure_classification(
@@ -12,11 +25,8 @@ def measure_classification(
     """Return the mean one-versus-rest AUC and the accuracy. Two classes have one score."""
     is_binary = scores.shape[1] == 1
     predicted = scores[:, 0] > threshold if is_binary else scores.argmax(axis=1)
-    aucs = []
-    for level in target.levels.values[is_binary:] if target.n_levels > 1 else []:
-        codes, counts, _ = Column("", "number", scores[:, 0 if is_binary else level]).levels
-        ranks = (np.cumsum(counts) - counts / 2)[codes[target.data == level]]
-        aucs.append((ranks.mean() - len(ranks) / 2) / (len(scores) - len(ranks)))
+    levels = target.levels.values[is_binary:].tolist() if target.n_levels > 1 else []
+    aucs = [compute_auc(scores[:, 0 if is_binary else k], target.data == k) for k in levels]
     accuracy = np.mean(predicted == target.data)
     return {"auc": float(np.mean(aucs or np.nan)), "accuracy": float(accuracy)}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from depstat.fairness.audit.api import measure_worst_dependence
+from depstat.fairness.audit.cases import measure_worst_dependence
 from depstat.fairness.criteria import CRITERIA
 from depstat.fairness.responses import RESPONSE_METHODS, compute_response, read_attribute_columns
 from depstat.validation import check_choice

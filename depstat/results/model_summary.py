@@ -1,6 +1,5 @@
 """The summary of a fair model."""
 
-import textwrap
 from typing import Any
 
 __lazy_modules__ = ["pandas"]
@@ -9,7 +8,19 @@ import pandas as pd
 
 from depstat.results import printing
 
-MODEL_VERDICTS = ("within", "undecided", "not met")
+MAX_PRINTED_NOTES = 3
+VERDICT_TEXTS = {
+    "within": ("Every limit is met.", "Audit the model on new rows with `fairness_audit`."),
+    "undecided": (
+        "No limit is violated, but the rows are too few to certify every one.",
+        "Audit the model on a larger sample with `fairness_audit`, which plans the rows.",
+    ),
+    "not met": (
+        "A limit is violated.",
+        "Do not use the model under these limits. Follow the first note, and fit again.",
+    ),
+    None: ("The fit had no limit.", "Check the model on new rows before you rely on it."),
+}
 METRIC_LABELS = {
     "auc": "AUC",
     "accuracy": "Accuracy",
@@ -34,6 +45,7 @@ class ModelSummary(printing.TableResult):  # numpydoc ignore=PR01
         self,
         *,
         title: str,
+        verdict: str | None,
         lines: list[str],
         records: list[dict[str, Any]],
         metrics: dict[str, float],
@@ -41,12 +53,13 @@ class ModelSummary(printing.TableResult):  # numpydoc ignore=PR01
         settings: dict[str, float],
     ) -> None:
         self._title, self._lines, self._frame = title, lines, pd.DataFrame(records)
+        self._verdict = verdict
         self._metrics, self._baselines, self._settings = metrics, baselines, settings
 
     @property
     def verdict(self) -> str | None:
         """The worst of "within", "undecided" and "not met", or None if there was no limit."""
-        return max(self._frame.get("verdict", []), key=MODEL_VERDICTS.index, default=None)
+        return self._verdict
 
     def tidy(self) -> "pd.DataFrame":
         """Return one row for each attribute and intersection.
@@ -76,13 +89,28 @@ class ModelSummary(printing.TableResult):  # numpydoc ignore=PR01
         return self._frame.assign(**{k: v for k, v in columns.items() if k not in self._frame})
 
     def _summary(self) -> printing.Summary:
-        lines = list(self._lines)
+        meaning, next_step = VERDICT_TEXTS[self.verdict]
+        lines = [f"Verdict: {self.verdict or 'none'}. {meaning}", *self._lines]
         for name, metrics in ({"this model": self._metrics} | self._baselines).items():
             values = [f"{METRIC_LABELS.get(k, k)}: {v:<8.4g}" for k, v in metrics.items()]
             lines += [f"{name:>15}   {'  '.join(values)}".rstrip()] if values else []
-        notes = [textwrap.fill(note, 95) for note in self._frame.get("note", []) if note]
-        table = self._frame.drop(columns="note", errors="ignore").round(3)
-        return printing.Summary(self._title, lines, table, notes)
+        frame = self._frame.reindex(
+            columns=self._frame.columns.union(["verdict", "note"], sort=False)
+        )
+        is_worst = frame["verdict"] == self.verdict
+        frame = frame.loc[is_worst.sort_values(ascending=False, kind="stable").index]
+        texts, notes = [note for note in frame["note"].dropna() if note], []
+        for number, text in enumerate(texts[:MAX_PRINTED_NOTES], 1):
+            notes += printing.wrap_text(text, 2, f"{number}. ")
+        notes += printing.wrap_text(next_step, 1, "Next: ")
+        # The heading takes three lines, and the table adds a header, a footer and two blank ones.
+        row_count = max(printing.MAX_SUMMARY_LINES - len(lines) - len(notes) - 7, 1)
+        table = self._frame.loc[frame.index[:row_count].sort_values()].drop(
+            columns="note", errors="ignore"
+        )
+        if omitted_count := len(frame) - len(table):
+            notes.insert(0, f"`tidy()` has {omitted_count:,} more attributes and intersections.")
+        return printing.Summary(self._title, lines, table.round(3), notes)
 
 
 def format_row_counts(training_count: int, validation_count: int, dropped_count: int) -> str:

@@ -2,14 +2,17 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 __lazy_modules__ = ["pandas"]
 
 import numpy as np
 import pandas as pd
+
+LINE_WIDTH = 100
+MAX_SUMMARY_LINES = 30
 
 
 def format_significant(values: Sequence[float], digits: int = 7) -> list[str]:
@@ -36,6 +39,30 @@ def format_pvalue(pvalue: float) -> str:
 
 def format_pvalue_column(pvalues: Iterable[float]) -> list[str]:
     return [format_pvalue(pvalue).removeprefix("= ") for pvalue in pvalues]
+
+
+def format_limit(limit: float | Mapping[Any, float]) -> str:
+    if isinstance(limit, Mapping):
+        return ", ".join(f"{value:g} for {name}" for name, value in limit.items())
+    return f"{limit:g}"
+
+
+def wrap_text(text: str, max_lines: int, prefix: str = "") -> list[str]:
+    """Wrap after `prefix`. Any line break in a user's label becomes a space."""
+    return textwrap.wrap(
+        " ".join(text.split()),
+        LINE_WIDTH,
+        initial_indent=prefix,
+        subsequent_indent=" " * len(prefix),
+        max_lines=max_lines,
+        placeholder=" ...",
+        break_on_hyphens=False,
+    )
+
+
+def shorten_label(label: object, width: int) -> str:
+    text = " ".join(str(label).split())
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def format_heading(title: str) -> list[str]:

@@ -45,15 +45,17 @@ def test_zero_selection_rate_group_is_reported(codes, rng):
     assert (row.verdict, row.worst_group, row.disparate_impact) == ("exceeds", str(codes[2]), 0)
     assert row.conf_high < 0.1
     assert row.group_estimate == pytest.approx(0.15 / np.sqrt(0.15 * 0.85), abs=0.03)
-    assert f"Exceeds the limit: '{codes[2]}' (100 rows)" in str(result)
-    assert f"'{codes[2]}'" in run_audit(y_pred=is_selected, sensitive_features=group).tidy().note[0]
+    assert f"1. Of 100 rows with sensitive_features = {codes[2]}, 0.0% have" in str(result)
+    assert (
+        f"= {codes[2]}," in run_audit(y_pred=is_selected, sensitive_features=group).tidy().note[0]
+    )
 
 
 def test_group_too_small_to_certify_is_reported(rng):
     group = np.repeat(["a", "b", "tiny"], [5000, 4953, 50])
     result = run_audit(y_pred=rng.random(10_003), sensitive_features=group, max_dependence=0.1)
     assert result.verdict == "undecided"
-    assert "Too few rows for a verdict: 'tiny' (50 rows)" in result.tidy().note[0]
+    assert "The 50 rows with sensitive_features = tiny are too few" in result.tidy().note[0]
 
 
 def test_headline_rates_equal_manual_values():
@@ -72,7 +74,10 @@ def test_headline_rates_equal_manual_values():
         (audits.draw_groups_at_limit, ["within", "exceeds"]),
         (audits.draw_shifted_group_at_limit, ["within", "exceeds"]),
         (audits.draw_gap_at_limit, ["within", "exceeds"]),
-        (audits.draw_ratio_at_limit, ["exceeds"]),
+        (audits.draw_ratio_at_limit, ["within", "exceeds"]),
+        (audits.draw_rare_ratio_at_limit, ["within", "exceeds"]),
+        (audits.draw_common_ratio_at_limit, ["within", "exceeds"]),
+        (audits.draw_very_rare_ratio_at_limit, ["within", "exceeds"]),
         (partial(audits.draw_noise_with_small_groups, has_target=False), ["exceeds"]),
     ],
 )
@@ -176,7 +181,7 @@ def test_group_without_comparable_rows_is_undecided(rng):
     options = {"sensitive_features": group, "max_dependence": 0.1, "y_pred": rng.random(3000) < 0.5}
     result = run_audit(y_true=truth, criterion="equal_opportunity", **options)
     assert result.verdict == "undecided"
-    assert "'b' (0 rows)" in result.tidy().note[0]
+    assert "There are 0 rows with sensitive_features = b" in result.tidy().note[0]
     assert np.isnan(result.tidy().deo[0])
     disjoint = run_audit(y_true=noise + 8 * (group == "b"), criterion="equalized_odds", **options)
     assert disjoint.verdict == "undecided"
@@ -206,7 +211,7 @@ def test_group_without_complete_rows_is_undecided(argument, rng):
     arguments[argument][group == "c"] = np.nan
     result = audit_parity(sensitive_features=group, criterion="equalized_odds", **arguments)
     assert result.verdict == "undecided"
-    assert "dropped for missing values: 'c' (500 of 500 rows)" in result.tidy().note[0]
+    assert "missing values in sensitive_features = c (500 of 500 rows)" in result.tidy().note[0]
 
 
 @pytest.mark.parametrize(
@@ -258,7 +263,7 @@ def test_significant_ratio_below_minimum_is_not_within():
     group = np.arange(2400) % 2
     result = audit_parity(np.arange(2400) // 2 % 200 < np.where(group, 9, 16), group)
     assert result.verdict == "undecided"
-    assert "may be below 0.8: prediction True in 4.5% of '1'" in result.tidy().note[0]
+    assert "4.5% have the prediction True, against 8.0%" in result.tidy().note[0]
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -289,17 +294,17 @@ def test_small_group_sets_no_headline_and_can_still_exceed():
     is_selected = np.r_[np.arange(20_000) % 100 < 50, np.arange(15_000) % 100 < 44, 0, 0]
     (row,) = audit_parity(is_selected, group).tidy().itertuples()
     assert (row.verdict, row.disparate_impact) == ("within", pytest.approx(0.88))
-    assert "'Unknown' (2 rows)" in row.note
+    assert "Unknown (2 rows)" in row.note
     assert (
         audit_parity(np.r_[is_selected, [0] * 25], np.r_[group, ["Unknown"] * 25]).verdict
         == "exceeds"
     )
 
 
-def test_calibration_printout_states_hypothesis(rng):
+def test_calibration_report_states_hypothesis(rng):
     p, group = rng.random(4000), rng.integers(2, size=4000)
     result = audit_parity(p**8, group, y_true=rng.random(4000) < p, criterion="calibration")
-    assert "does not test whether probabilities are accurate" in " ".join(str(result).split())
+    assert "does not test whether probabilities are accurate" in result.to_html()
 
 
 @pytest.mark.parametrize("is_discrete", [True, False])
@@ -324,17 +329,18 @@ def test_min_ratio_applies_under_many_valued_given(kind, rng):
     is_approved = rng.random(10_000) < np.where(group, 0.002, 0.016)
     result = audit_parity(is_approved, group, given=factors[kind])
     assert result.verdict == "exceeds"
-    assert "A ratio of rates is below 0.8" in result.tidy().note[0]
+    assert result.get_findings().rule[0] == "min_ratio"
 
 
 @pytest.mark.parametrize("column_count", [1, 2])
-def test_rare_outcome_explained_by_given_is_within(column_count, rng):
+def test_rare_outcome_explained_by_given_shows_no_violation(column_count, rng):
     group = rng.integers(2, size=8000)
     factors = rng.normal(size=(8000, column_count)) + 0.6 * group[:, None]
     scores = factors.sum(axis=1) + rng.normal(size=8000)
     is_approved = scores > np.quantile(scores, 0.95)
     assert audit_parity(is_approved, group).verdict == "exceeds"
-    assert audit_parity(is_approved, group, given=factors).verdict == "within"
+    assert audit_parity(is_approved, group, given=factors, min_ratio=0.5).verdict == "within"
+    assert audit_parity(is_approved, group, given=factors).verdict == "undecided"
 
 
 def test_refused_tail_exceeds_under_two_continuous_factors(rng):
@@ -379,4 +385,6 @@ def test_gap_limit(limit, expected):
         y_true=y_true, y_pred=y_pred, sensitive_features=group, max_gap={"fpr": limit}
     )
     assert result.verdict == expected
-    assert "fpr is higher by 0.050 for 'b'" in str(result)
+    assert result.tidy().gap.max() == pytest.approx(0.05)
+    sentence = "the false positive rate is 25.0%, against 30.0% for b"
+    assert (sentence in result.tidy().note.iloc[-1]) == (expected != "within")

@@ -187,7 +187,7 @@ def test_group_of_two_clusters_is_not_certified_and_does_not_exceed():
     assert run_audit(decisions, group).verdict == "exceeds"
     audit = run_audit(decisions, group, cluster=person)
     assert audit.verdict == "undecided"
-    assert "100 rows, effective size 2" in audit.tidy().note[0]
+    assert "100 rows (effective size 2)" in audit.tidy().note[0]
 
 
 @pytest.mark.parametrize("day_count", [1, 12, 21, 200, 3000])
@@ -232,7 +232,7 @@ def test_rows_without_design_are_counted():
 @pytest.mark.parametrize(
     ("design", "error_type", "pattern"),
     [
-        ({"cluster": "person"}, TypeError, "Pass the column itself"),
+        ({"cluster": "person"}, TypeError, "Pass the frame that contains it"),
         ({"freq_weights": [1] + [0] * 39}, ValueError, "leave 1 observations"),
         ({"freq_weights": [2_000_000] * 40}, ValueError, "audit a random sample"),
     ],

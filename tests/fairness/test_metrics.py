@@ -69,3 +69,18 @@ def test_ratio_interval_has_nominal_coverage(sizes, probabilities, rng):
     expected = probabilities[0] / probabilities[1]
     assert max(np.mean(ratio.low > expected), np.mean(ratio.high < expected)) <= 0.03
     assert np.mean(ratio.low > expected) > 0.001
+
+
+@pytest.mark.parametrize("coding", ["text", "integers", "probabilities", "named probabilities"])
+def test_each_class_has_its_rates(coding, rng):
+    classes = np.array([3, 5, 8]) if coding == "integers" else np.array(["x", "y", "z"])
+    probabilities, group = rng.dirichlet(np.ones(3), 600), rng.choice(["a", "b"], 600)
+    y_true, predicted = rng.choice(classes, 600), classes[probabilities.argmax(1)]
+    named = {label: probabilities[:, j] for j, label in reversed(list(enumerate(classes)))}
+    y_pred = {"probabilities": probabilities, "named probabilities": named}.get(coding, predicted)
+    frame = compute_metrics(y_true, y_pred, group).query("group == 'a'").groupby("metric").estimate
+    pair = y_true[group == "a"], predicted[group == "a"]
+    precision, recall, *_ = metrics.precision_recall_fscore_support(*pair)
+    assert frame.get_group("tpr").tolist() == pytest.approx(recall)
+    assert frame.get_group("precision").tolist() == pytest.approx(precision)
+    assert frame.get_group("accuracy").item() == pytest.approx(metrics.accuracy_score(*pair))

@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import depstat as ds
 from depstat import FairPostprocessor
+from depstat.fairness.postprocessing import estimator as postprocessing
 from tests.fair_fit.samples import (
     EXPECTED_FAILURES,
     AlternatingGroups,

@@ -35,6 +35,7 @@ from depstat.fair_fit.vae.noise import (
 )
 from depstat.fair_fit.vae.objective import VAEObjective
 from depstat.fairness.labels import has_groups
+from depstat.fairness.verdicts import get_worst_verdict
 from depstat.results.model_summary import ModelSummary, format_row_counts
 from depstat.validation import as_generator, check_count, warn_caller
 
@@ -361,6 +362,7 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         lines.append("auc: of a probe for the most predictable group; 0.5 means no leakage")
         return ModelSummary(
             title="FairVAE",
+            verdict=get_worst_verdict(record.get("verdict") for record in self.leakage_),
             lines=lines,
             records=self.leakage_,
             metrics=getattr(self, "metrics_", {}),

@@ -9,9 +9,10 @@ import numpy as np
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column
 from depstat.fair_fit.probes import create_probe, estimate_auc, predict_group_probabilities
-from depstat.fairness.comparisons.groups import MAX_LISTED_GROUPS
-from depstat.fairness.fitting.constraints import ConstraintReport, select_verdict
+from depstat.fairness.comparisons.estimates import MAX_LISTED_GROUPS
+from depstat.fairness.fitting.constraints import ConstraintReport
 from depstat.fairness.labels import get_level_labels, select_compared_groups
+from depstat.fairness.verdicts import judge_fit
 
 MAX_PROBE_ROWS = 25_000
 DRAW_COUNT = 3
@@ -107,4 +108,4 @@ def _describe_verdict(
             f"{str(small_groups[:MAX_LISTED_GROUPS])[1:-1]} of `{name}`. Add rows, or run "
             "`leakage_report` on a larger sample."
         )
-    return select_verdict(violation_note, uncertainty_note)
+    return judge_fit(violation_note, uncertainty_note)

@@ -1,20 +1,57 @@
 """The favorable decisions that predictions stand for."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from depstat.data import Column, Variable
 from depstat.data.reading import Mask
+from depstat.fairness.audit.inputs import AuditData
 from depstat.fairness.labels import (
     find_default_positive_label,
     get_level_labels,
+    get_sort_key,
     has_groups,
+    has_labels,
     mark_positive_rows,
 )
 from depstat.validation import warn_caller
 
 MAX_INVERTED_AUC = 0.45
+DEFAULT_PROBABILITY_THRESHOLD = 0.5
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """How an audit reads the predictions when it shows rates."""
+
+    is_selected: Mask | None  # of the rows with a prediction
+    metric_threshold: float | None  # the user's threshold, or 0.5 for probabilities
+    threshold: float | None  # `metric_threshold`, or else the median of one column of scores
+    favorable_level: float | None  # of `Column.data`, only if the user gave `pos_label`
+
+
+def read_decision_rule(data: AuditData, pos_label: Any, threshold: float | None) -> DecisionRule:
+    predictions, target = data.predictions.present, data.present_target
+    column, *other_columns = predictions.columns
+    is_score = column.kind == "number" and not (other_columns or has_labels(column))
+    is_classification = target is None or target.n_levels <= 2
+    if threshold is None and is_score and is_classification:
+        is_probability = column.data.min() >= 0 and column.data.max() <= 1
+        threshold = DEFAULT_PROBABILITY_THRESHOLD if is_probability else None
+    is_selected = mark_favorable_decisions(predictions, target, pos_label, threshold)
+    if is_score and data.target and target and target.n_levels == 2 and pos_label is not None:
+        has_prediction, has_target = data.predictions.is_present, data.target.is_present
+        scores = column.take(has_target[has_prediction])
+        warn_if_inverted(scores, target.take(has_prediction[has_target]), pos_label)
+    cut, level = threshold, None
+    if cut is None and column.kind == "number" and column.n_levels > 2 and not other_columns:
+        cut = max(float(np.quantile(column.data, 0.5, method="higher")), column.levels.values[1])
+    if pos_label is not None and not other_columns:
+        has_selected = is_selected is not None and is_selected.any()
+        level = float(column.data[is_selected if has_selected else slice(None)].max())
+    return DecisionRule(is_selected, threshold, cut, level)
 
 
 def mark_favorable_decisions(
@@ -68,15 +105,6 @@ def warn_if_inverted(scores: Column, target: Column, pos_label: Any) -> None:
         )
 
 
-def has_labels(column: Column) -> bool:
-    """Whether predictions are classes, as opposed to scores."""
-    return (
-        has_groups(column)
-        and column.kind != "date"
-        and bool((column.levels.values == np.round(column.levels.values)).all())
-    )
-
-
 def _is_prediction(pos_label: Any, labels: list[Any], classes: list[Any]) -> bool:
     """Whether `pos_label` names a predicted class, although `y_true` does not contain them all."""
     return pos_label in labels and (set(classes) <= set(labels) or isinstance(pos_label, str))
@@ -90,13 +118,9 @@ def _translate_positive_label(
         return None
     label = find_default_positive_label(labels)
     # scikit-learn encodes the second of two sorted classes as 1.
-    if label is None or len(classes) > 2 or pos_label != sorted(classes, key=_get_sort_key)[-1]:
+    if label is None or len(classes) > 2 or pos_label != sorted(classes, key=get_sort_key)[-1]:
         raise ValueError(
             f"`pos_label` is {pos_label!r}, and `{column.name}` contains "
             f"{', '.join(map(repr, labels[:6]))}. Code the predictions with the labels of `y_true`."
         )
     return label
-
-
-def _get_sort_key(label: Any) -> tuple[bool, Any]:
-    return isinstance(label, str), label

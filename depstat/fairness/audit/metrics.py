@@ -1,7 +1,6 @@
 """Rates, means and distributions of the predictions in each group."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 __lazy_modules__ = ["pandas"]
@@ -11,23 +10,28 @@ import pandas as pd
 import scipy
 
 from depstat.backend import FloatArray, IntArray
-from depstat.data import Column, Variable
+from depstat.data import Column
 from depstat.data.design import Design
 from depstat.data.reading import Mask
-from depstat.fairness.audit.decisions import has_labels
+from depstat.fairness.audit.decisions import DecisionRule
+from depstat.fairness.audit.inputs import AuditData
 from depstat.fairness.comparisons import rates
 from depstat.fairness.comparisons.design_effects import SubgroupDesign
+from depstat.fairness.comparisons.strata import MAX_CLASS_CELLS
 from depstat.fairness.comparisons.subgroups import Partition
 from depstat.fairness.labels import (
     get_level_labels,
+    get_sort_key,
     has_groups,
+    has_labels,
     mark_positive_rows,
     sum_level_weights,
 )
+from depstat.fairness.performance import compute_auc
 
-RATE_METRICS = ("selection_rate", "tpr", "fpr", "precision", "accuracy")
 METRIC_COLUMNS = ["group", "n", "metric", "estimate", "conf_low", "conf_high"]
 RATIO_COLUMNS = ["ratio", "ratio_low", "ratio_high"]
+COLUMNS = [*METRIC_COLUMNS, *RATIO_COLUMNS, "label"]
 CURVE_QUANTILES = np.r_[np.arange(0.05, 0.951, 0.05), 0.975, 0.99]
 HISTOGRAM_BIN_COUNT = 30
 
@@ -36,11 +40,13 @@ HISTOGRAM_BIN_COUNT = 30
 class RowMetric:
     """The mean of `values` over the rows where `is_used`. Boolean values make it a rate."""
 
+    name: str
     values: Any
     is_used: Mask
+    label: str | None = None  # the class, if there are several
 
     def take(self, indices: IntArray | slice) -> "RowMetric":
-        return RowMetric(self.values[indices], self.is_used[indices])
+        return replace(self, values=self.values[indices], is_used=self.is_used[indices])
 
     def count_rows(self, partition: Partition) -> IntArray:
         return partition.sum_rows(self.is_used).astype(np.int64)
@@ -104,46 +110,105 @@ def _scatter_rows(values: Any, mask: Mask) -> Any:
     return result
 
 
-def build_row_metrics(
-    predictions: Variable,
-    has_prediction: Mask,
-    is_favorable: Mask | None,
-    target: Column | None,
-    has_target: Mask,
-    pos_label: Any,
-) -> dict[str, RowMetric]:
-    """Return the metrics that apply. Each column holds only the rows of its mask."""
-    (column, *other_columns), metrics = predictions.columns, {}
-    has_both = has_prediction & has_target
-    is_positive = mark_positive_rows(target, pos_label) if target else None
-    if is_favorable is not None:
-        selected = _scatter_rows(is_favorable, has_prediction)
-        metrics["selection_rate"] = RowMetric(selected, has_prediction)
+def build_row_metrics(data: AuditData, rule: DecisionRule, pos_label: Any) -> list[RowMetric]:
+    """Return the metrics that apply, each with a value for every row."""
+    (column, *other_columns), target = data.predictions.present.columns, data.present_target
+    has_prediction = data.predictions.is_present
+    has_target = data.target.is_present if data.target else np.zeros_like(has_prediction)
+    has_both, metrics = has_prediction & has_target, []
+
+    def add_rates(is_selected: Mask, is_positive: Mask | None, label: str | None = None) -> None:
+        selected = _scatter_rows(is_selected, has_prediction)
+        metrics.append(RowMetric("selection_rate", selected, has_prediction, label))
         if is_positive is not None:
             positive = _scatter_rows(is_positive, has_target)
-            metrics["tpr"] = RowMetric(selected, has_both & positive)
-            metrics["fpr"] = RowMetric(selected, has_both & ~positive)
-            metrics["precision"] = RowMetric(positive, has_both & selected)
-            metrics["accuracy"] = RowMetric(selected == positive, has_both)
-    if other_columns:
-        return metrics
-    has_classes = target is not None and has_groups(target)
-    if target and has_classes and has_labels(column):
-        classes, labels = pd.Index(get_level_labels(target), object), get_level_labels(column)
-        if set(labels) <= set(classes) and ("accuracy" not in metrics or len(classes) > 2):
-            predicted = np.array([list(classes).index(v) for v in labels])[column.levels.codes]
-            observed = _scatter_rows(target.levels.codes, has_target)
-            is_correct = _scatter_rows(predicted, has_prediction) == observed
-            metrics["accuracy"] = RowMetric(is_correct, has_both)
-    if column.kind == "number" and not (is_favorable is not None and has_labels(column)):
+            metrics.append(RowMetric("tpr", selected, has_both & positive, label))
+            metrics.append(RowMetric("fpr", selected, has_both & ~positive, label))
+            metrics.append(RowMetric("precision", positive, has_both & selected, label))
+
+    is_positive = mark_positive_rows(target, pos_label) if target else None
+    if rule.is_selected is not None:
+        add_rates(rule.is_selected, is_positive)
+    classes, predicted, observed = _read_classes(data)
+    if predicted is not None and len(classes) > 2:
+        for code in np.sort(
+            np.argsort(-np.bincount(predicted, minlength=len(classes)), kind="stable")[
+                :MAX_CLASS_CELLS
+            ]
+        ):
+            add_rates(
+                predicted == code,
+                None if observed is None else observed == code,
+                str(classes[code]),
+            )
+    if rule.is_selected is not None and is_positive is not None and len(classes) <= 2:
+        predicted, observed = rule.is_selected, is_positive
+    if predicted is not None and observed is not None:
+        is_correct = _scatter_rows(predicted, has_prediction) == _scatter_rows(observed, has_target)
+        metrics.append(RowMetric("accuracy", is_correct, has_both))
+    is_decision = rule.is_selected is not None and has_labels(column)
+    if column.kind == "number" and not (other_columns or is_decision):
         values = _scatter_rows(column.data.astype(np.float64), has_prediction)
-        metrics["mean_prediction"] = RowMetric(values, has_prediction)
+        metrics.append(RowMetric("mean_prediction", values, has_prediction))
         if target and target.kind == "number" and target.n_levels > 2:
             with np.errstate(invalid="ignore"):
                 errors = values - _scatter_rows(target.data, has_target)
-            metrics["mean_error"] = RowMetric(errors, has_both)
-            metrics["mean_absolute_error"] = RowMetric(np.abs(errors), has_both)
+            metrics.append(RowMetric("mean_error", errors, has_both))
+            metrics.append(RowMetric("mean_absolute_error", np.abs(errors), has_both))
     return metrics
+
+
+def _read_classes(data: AuditData) -> tuple[list[Any], Any, Any]:
+    """Return the classes, and the indices of the predicted and the true ones, or None.
+
+    Columns of scores predict their largest. They have the names of the classes, or their order.
+    """
+    columns, target = data.predictions.present.columns, data.present_target
+    true_labels = get_level_labels(target) if target and has_groups(target) else None
+    if len(columns) > 1 and all(c.kind == "number" for c in columns):
+        names = [column.name for column in columns]
+        predicted = np.argmax([column.data for column in columns], axis=0)
+        if true_labels is None or len(true_labels) != len(columns):
+            is_probability = np.allclose(sum(column.data for column in columns), 1, atol=1e-3)
+            return (names, predicted, None) if is_probability else ([], None, None)
+        by_name = {str(label): label for label in true_labels}
+        labels = (
+            [by_name[name] for name in names]
+            if set(names) == set(by_name)
+            else sorted(true_labels, key=get_sort_key)
+        )
+    elif len(columns) == 1 and has_labels(columns[0]):
+        labels, predicted = get_level_labels(columns[0]), columns[0].levels.codes
+        if true_labels is None or not set(labels) & set(true_labels):
+            return (labels, predicted, None) if columns[0].kind == "nominal" else ([], None, None)
+        if columns[0].kind != "nominal" and not set(labels) <= set(true_labels):
+            return [], None, None
+    else:
+        return [], None, None
+    assert target is not None
+    classes = list(dict.fromkeys([*true_labels, *labels]))
+    codes = np.array([classes.index(label) for label in labels])
+    return classes, codes[predicted], target.levels.codes
+
+
+def measure_performance(
+    data: AuditData, metrics: list[RowMetric], pos_label: Any
+) -> dict[str, float]:
+    """Return the accuracy, AUC and errors that apply, over all rows and with any survey weights."""
+    if data.target is None:
+        return {}
+    weights, results = data.design.comparisons.sample_weights, {}
+    has_both = data.predictions.is_present & data.target.is_present
+    weights = (np.ones(len(has_both)) if weights is None else weights)[has_both]
+    for metric in metrics:
+        if metric.name in ("accuracy", "mean_absolute_error"):
+            results[metric.name] = float(np.average(metric.values[has_both], weights=weights))
+    (column, *other_columns) = data.predictions.select_rows(has_both).columns
+    (target,) = data.target.select_rows(has_both).columns
+    is_score = column.kind == "number" and column.n_levels > 2 and not other_columns
+    if is_score and (is_positive := mark_positive_rows(target, pos_label)) is not None:
+        results["auc"] = compute_auc(column.data, is_positive, weights)
+    return results
 
 
 def select_headline_groups(sizes: IntArray, group_sizes: IntArray, min_size: int) -> Mask:
@@ -155,7 +220,7 @@ def select_headline_groups(sizes: IntArray, group_sizes: IntArray, min_size: int
 
 
 def tabulate_metrics(
-    metrics: dict[str, RowMetric],
+    metrics: list[RowMetric],
     partition: Partition,
     design: Design,
     rate_design: Design,
@@ -164,7 +229,8 @@ def tabulate_metrics(
 ) -> pd.DataFrame:
     """Return each metric in each group, with its ratio to the highest among the large groups."""
     frames, alpha = [], (1 - conf_level) / 2
-    for name, metric in metrics.items():
+    for metric in metrics:
+        name = metric.name
         sizes = metric.count_rows(partition)
         interval = metric.estimate_means(partition, rate_design, alpha)
         is_eligible = select_headline_groups(sizes, partition.counts, min_size)
@@ -174,9 +240,9 @@ def tabulate_metrics(
         ratios[:, reference] = 1
         is_signed = name == "mean_error" or (interval.estimate < 0).any()
         ratios[:, (sizes == 0) | is_signed | ~(interval.estimate[reference] > 0)] = np.nan
-        columns = [partition.labels, sizes, name, *interval, *ratios]
-        frames.append(pd.DataFrame(dict(zip(METRIC_COLUMNS + RATIO_COLUMNS, columns, strict=True))))
-    return pd.concat(frames or [pd.DataFrame(columns=METRIC_COLUMNS + RATIO_COLUMNS)])
+        columns = [partition.labels, sizes, name, *interval, *ratios, metric.label]
+        frames.append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
+    return pd.concat(frames or [pd.DataFrame(columns=COLUMNS)])
 
 
 def compare_headline_rates(
@@ -192,52 +258,6 @@ def compare_headline_rates(
     weights = metric.is_used * (1 if design.sample_weights is None else design.sample_weights)
     successes, totals = (partition.sum_rows(weights * v)[is_eligible] for v in (metric.values, 1))
     return successes / totals
-
-
-def iter_gap_records(
-    metrics: dict[str, RowMetric],
-    partition: Partition,
-    design: Design,
-    max_gap: Mapping[str, float],
-    min_size: int,
-    conf_level: float,
-    alpha: float,
-) -> Iterator[dict[str, Any]]:
-    """Yield the largest difference between two groups in each metric of `max_gap`."""
-
-    def estimate_gaps(metric: RowMetric, alpha: float) -> rates.Interval:
-        sides = metric.estimate_groups(partition, design, alpha, np.arange(group_count))
-        own, other = (side._replace(estimate=np.nan_to_num(side.estimate)) for side in sides)
-        return rates.estimate_difference(own, other)
-
-    group_count = len(partition.labels)
-    for name, limit in max_gap.items():
-        metric, is_pair = metrics[name], ~np.eye(group_count, dtype=bool)
-        gaps = estimate_gaps(metric, 1 - conf_level)
-        lower_limits = estimate_gaps(metric, alpha / max(is_pair.sum(), 1)).low
-        is_required = partition.counts >= min_size
-        if partition.kind == "intersection":  # only cells that are large enough to certify
-            interval = metric.estimate_means(partition, design, alpha / group_count)
-            is_required &= interval.high - interval.low <= limit
-        required_pairs = is_pair & is_required & is_required[:, None]
-        is_eligible = select_headline_groups(
-            metric.count_rows(partition), partition.counts, min_size
-        )
-        is_shown = lower_limits > limit
-        ranking = np.where(is_eligible & is_eligible[:, None], gaps.estimate, -1)
-        i, j = np.unravel_index(
-            (lower_limits if is_shown.any() else ranking).argmax(), is_pair.shape
-        )
-        upper_limit = gaps.high[required_pairs if required_pairs.any() else is_pair].max(initial=0)
-        is_exempt = partition.kind == "intersection" and not required_pairs.any()
-        verdict = "within" if upper_limit <= limit or is_exempt else "undecided"
-        yield {
-            "metric": name,
-            "verdict": "exceeds" if is_shown.any() else verdict,
-            "upper_limit": upper_limit,
-            "note": f"{name} is higher by {gaps.estimate[i, j]:.3f} for {partition.labels[i]!r} "
-            f"than for {partition.labels[j]!r}, with a limit of {limit:g}",
-        }
 
 
 def tabulate_scores(scores: Column, partition: Partition) -> tuple[pd.DataFrame, pd.DataFrame]:

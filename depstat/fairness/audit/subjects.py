@@ -28,7 +28,7 @@ class AuditedAttribute:
 
     sensitive: SensitiveVariable
     is_present: Mask
-    row_metrics: dict[str, metrics.RowMetric]
+    row_metrics: list[metrics.RowMetric]
 
     @property
     def name(self) -> str:
@@ -44,7 +44,7 @@ class AuditedAttribute:
 
 
 def iter_subjects(
-    data: AuditData, limits: FairnessLimits, row_metrics: dict[str, metrics.RowMetric]
+    data: AuditData, limits: FairnessLimits, row_metrics: list[metrics.RowMetric]
 ) -> Iterator[AuditedAttribute]:
     for subset in select_attribute_sets(len(data.attributes), limits.intersections):
         attributes = [data.attributes[index] for index in subset]
@@ -54,9 +54,7 @@ def iter_subjects(
         columns = [attribute.select_rows(is_present).columns[0] for attribute in attributes]
         sensitive = build_sensitive_variable(columns, limits.min_group_size)
         rows = slice(None) if is_present.all() else is_present
-        yield AuditedAttribute(
-            sensitive, is_present, {k: m.take(rows) for k, m in row_metrics.items()}
-        )
+        yield AuditedAttribute(sensitive, is_present, [metric.take(rows) for metric in row_metrics])
 
 
 def tabulate_group_metrics(

@@ -6,221 +6,58 @@ goes to the attributes and their own groups, and half to the subgroups that are 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy
 
-from depstat.backend import IntArray
+from depstat.backend import FloatArray
 from depstat.data import Column, Sample, Variable
 from depstat.data.design import MIN_CLUSTERS
 from depstat.data.reading import Mask
 from depstat.data.strata import MIN_STRATUM_ROWS
 from depstat.effect import estimate_effect
 from depstat.fairness.comparisons import tables
-from depstat.fairness.comparisons.design_effects import OTHER_ROWS, SubgroupDesign
+from depstat.fairness.comparisons.design_effects import SubgroupDesign
+from depstat.fairness.comparisons.estimates import CERTIFIABLE_STANDARD_ERRORS, GroupEstimate
 from depstat.fairness.comparisons.fine_structure import estimate_fine_dependence
-from depstat.fairness.comparisons.matching import count_matched_outcomes, subtract_bin_means
-from depstat.fairness.comparisons.sampling import count_clusters, remove_times
-from depstat.fairness.comparisons.strata import ScoreCells, Stratum, iter_strata
-from depstat.fairness.comparisons.subgroups import Partition, PartitionKind, SensitiveVariable
-from depstat.fairness.criteria import Criterion
-from depstat.fairness.labels import select_compared_groups
-from depstat.fairness.limits import FairnessLimits
-from depstat.planning import plan_analysis
+from depstat.fairness.comparisons.hypotheses import FairnessHypothesis
+from depstat.fairness.comparisons.ratios import OutcomeRates, RateRatio
+from depstat.fairness.comparisons.sampling import count_clusters
+from depstat.fairness.comparisons.strata import ScoreCells, Stratum
+from depstat.planning import AnalysisPlan, plan_analysis
 
-# The limit, in standard errors, at which independent data are usually certified.
-CERTIFIABLE_STANDARD_ERRORS = 4
 MIN_ESTIMATE_ROWS = 10
 MAX_BALANCED_GROUP_ROWS = 20_000
-MAX_LISTED_ESTIMATES = 6
-MAX_LISTED_GROUPS = 12
-MIN_LISTED_DESIGN_EFFECT = 1.1
 UNDEFINED_BOUNDS = np.nan, 0.0, 1.0
 
 
-class RateRatio(NamedTuple):
-    """The rate of `outcome` in `group` against `reference`, where None is the other rows."""
-
-    group: str
-    reference: str | None
-    outcome: str
-    rate: float
-    reference_rate: float
-    upper_limit: float
-    violation: float
-
-    def format_rates(self) -> str:
-        reference = "the other rows" if self.reference is None else repr(self.reference)
-        return (
-            f"{self.outcome} in {self.rate:.1%} of {self.group!r} and {self.reference_rate:.1%} "
-            f"of {reference}"
-        )
+def allocate_error_rate(hypotheses: list[FairnessHypothesis], error_rate: float) -> FloatArray:
+    """Return the error rates of one derived lower limit and of one primary lower limit."""
+    counts = sum((hypothesis.count_comparisons() for hypothesis in hypotheses), np.zeros(2))
+    return error_rate / max(int(np.count_nonzero(counts)), 1) / np.maximum(counts, 1)
 
 
-@dataclass(frozen=True)
-class GroupEstimate:
-    """The dependence in one `stratum` on a whole attribute, or on one `group` against the rest.
-
-    A group and the rest have equal weight, and the limits are one-sided. Only a comparison that
-    `is_required` must be certified; any can exceed the limit.
-    """
-
-    kind: PartitionKind | Literal["attribute", "fine structure"]
-    group: str | None
-    stratum: str | None
-    n_obs: int
-    estimate: float
-    lower_limit: float
-    upper_limit: float
-    is_required: bool
-    significance: float = np.inf  # above 1 if independence is rejected after adjustment
-    ratio: RateRatio | None = None
-    position: tuple[int, int] | None = None  # the index of the partition, and the code in it
-    is_possible_violation: bool = (
-        False  # whether an estimate is both beyond a limit and significant
-    )
-    design_effect: float = 1.0  # the number of rows that are worth one independent row
-
-    @property
-    def effective_size(self) -> float:
-        return self.n_obs / self.design_effect
-
-    def format_label(self) -> str:
-        group = "the whole attribute" if self.group is None else repr(self.group)
-        condition = f" where {self.stratum}" if self.stratum else ""
-        size = f"{self.n_obs:,} rows"
-        if self.design_effect > MIN_LISTED_DESIGN_EFFECT:
-            size += f", effective size {self.effective_size:,.0f}"
-        return f"{group}{condition} ({size})"
-
-    def is_certifiable(self, limit: float) -> bool:
-        row_count = self.effective_size * (1 if self.group is None else 2)
-        return limit * row_count**0.5 >= CERTIFIABLE_STANDARD_ERRORS
-
-    def exceeds_limit(self, limit: float | None) -> bool:
-        return limit is not None and self.lower_limit > limit
-
-    def violates_ratio(self, min_ratio: float | None) -> bool:
-        return bool(self.ratio and min_ratio and self.ratio.upper_limit < min_ratio)
-
-    def get_verdict(self, limit: float | None, min_ratio: float | None) -> str | None:
-        if self.exceeds_limit(limit) or self.violates_ratio(min_ratio):
-            return "exceeds"
-        if limit is None:
-            return None
-        if self.is_possible_violation:
-            return "undecided"
-        if self.upper_limit <= limit:
-            return "within"
-        return "undecided" if self.is_required else "too small"
-
-
-@dataclass(frozen=True, eq=False)
-class FairnessHypothesis:
-    """One criterion for one attribute or intersection, whose subgroups have the rows of `sample`.
-
-    `group_sizes` holds the size of each group in the data, before any row was excluded.
-    """
-
-    criterion: Criterion
-    sensitive: SensitiveVariable
-    sample: Sample
-    limits: FairnessLimits
-    group_sizes: IntArray
-    has_factors: bool = False
-
-    @property
-    def limit(self) -> float | None:
-        return self.limits.get_limit(self.sensitive.attribute_names)
-
-    @property
-    def min_ratio(self) -> float | None:
-        return self.limits.min_ratio if self.criterion.has_ratio_rule else None
-
-    @cached_property
-    def strata(self) -> list[Stratum]:
-        threshold = self.limits.threshold if self.criterion.has_ratio_rule else None
-        return list(iter_strata(self.sample, threshold, has_factors=self.has_factors))
-
-    def count_comparisons(self) -> IntArray:
-        """Return the numbers of derived comparisons and of primary ones."""
-        counts = np.zeros(2, dtype=np.intp)
-        counts[int(not self.sensitive.is_intersection)] += 1
-        for partition in self.sensitive.partitions:
-            compared_count = len(_select_compared_codes(partition))
-            ratio_count = len(partition.labels) if self.min_ratio else 0
-            counts[int(partition.kind == "group")] += compared_count + ratio_count
-        return counts * len(self.strata)
-
-
-def build_hypothesis(
-    criterion: Criterion,
-    scores: Variable,
-    sensitive: SensitiveVariable,
-    target: Column | None,
-    limits: FairnessLimits,
-    *,
-    factors: Variable | None = None,
-    group_sizes: IntArray | None = None,
-) -> FairnessHypothesis:
-    """Apply `criterion` to complete rows, additionally conditioning on any `factors`."""
-    group_sizes = sensitive.partitions[0].counts if group_sizes is None else group_sizes
-    sample = criterion.build_sample(scores, Variable((sensitive.column,)), target)
-    if factors is not None:
-        given = (sample.given.columns if sample.given else ()) + factors.columns
-        sample = replace(sample, given=Variable(given))
-    if (indices := criterion.select_rows(target)) is not None:
-        sample, sensitive = sample.take(indices), sensitive.take(indices)
-    if not sensitive.column.design.is_exchangeable:
-        sample = sample.with_design(remove_times(sensitive.column.design))
-    return FairnessHypothesis(criterion, sensitive, sample, limits, group_sizes, bool(factors))
+def estimate_hypothesis(hypothesis: FairnessHypothesis, alphas: FloatArray) -> list[GroupEstimate]:
+    return [e for s in hypothesis.strata for e in _estimate_stratum(hypothesis, s, *alphas)]
 
 
 def estimate_hypotheses(
     hypotheses: list[FairnessHypothesis], error_rate: float
 ) -> list[list[GroupEstimate]]:
     """Return the comparisons of each hypothesis. Their lower limits share `error_rate`."""
-    counts = sum((hypothesis.count_comparisons() for hypothesis in hypotheses), np.zeros(2))
-    alphas = error_rate / max(int(np.count_nonzero(counts)), 1) / np.maximum(counts, 1)
-    return [
-        [e for stratum in h.strata for e in _estimate_stratum(h, stratum, *alphas)]
-        for h in hypotheses
-    ]
+    alphas = allocate_error_rate(hypotheses, error_rate)
+    return [estimate_hypothesis(hypothesis, alphas) for hypothesis in hypotheses]
 
 
-def format_group_estimates(estimates: list[GroupEstimate]) -> str:
-    return join_labels([estimate.format_label() for estimate in estimates], MAX_LISTED_ESTIMATES)
-
-
-def join_labels(
-    labels: list[str], max_count: int = MAX_LISTED_GROUPS, separator: str = ", "
-) -> str:
-    omitted_count = len(labels) - max_count
-    return separator.join(labels[:max_count]) + (
-        f" and {omitted_count} more" if omitted_count > 0 else ""
-    )
-
-
-def get_overall_estimate(estimates: list[GroupEstimate], default: float) -> float:
-    """Return the largest estimate for the whole attribute in any stratum, ignoring NaN."""
-    values = (e.estimate for e in estimates if e.kind == "attribute" and e.estimate >= 0)
-    return max(values, default=default)
-
-
-def get_upper_limit(estimates: list[GroupEstimate]) -> float:
-    """Return the largest upper limit that must be certified or, failing that, of the attribute."""
-    required = [e for e in estimates if e.is_required]
-    selected = required or [e for e in estimates if e.kind == "attribute"]
-    return max((e.upper_limit for e in selected), default=1.0)
-
-
-def _select_compared_codes(partition: Partition) -> list[int]:
-    if partition.kind == "group":
-        return select_compared_groups(partition.counts)
-    return list(range(len(partition.labels)))
+def _select_references(hypothesis: FairnessHypothesis, stratum: Stratum, index: int) -> Mask | None:
+    """Mark the groups that partition `index` is compared with, or return None for the rest."""
+    partition = hypothesis.sensitive.partitions[index]
+    if partition.kind != "group" and not (partition.kind == "range" and hypothesis.is_ratio_stated):
+        return None
+    is_large = partition.take(stratum.indices).counts >= hypothesis.limits.min_group_size
+    return is_large if is_large.any() else None
 
 
 def _estimate_stratum(
@@ -250,12 +87,12 @@ def _estimate_attribute(
     partition, (scores, *other_scores) = sensitive.partitions[0], sample.x.columns
     bounds = 0.0, 0.0, 0.0
     if not hypothesis.sample.x.is_constant:
-        bounds = _estimate_bounds(sample, 0.9 * alpha, hypothesis.limits.conf_level, design_effect)
-    is_required = True
+        plan = plan_analysis(sample) if stratum.label else hypothesis.plan
+        bounds = _estimate_bounds(plan, 0.9 * alpha, hypothesis.limits.conf_level, design_effect)
+    is_required, size = True, sample.n / design_effect
+    # Under independence, the upper limit is rarely above this many standard errors.
+    error_count = 5 + len(partition.labels) ** 0.5
     if sensitive.is_intersection or (hypothesis.has_factors and stratum.label):
-        # Under independence, the upper limit is rarely above this many standard errors.
-        error_count = 5 + len(partition.labels) ** 0.5
-        size = sample.n / design_effect
         is_required = (hypothesis.limit or 0) * size**0.5 >= error_count or bounds[1] > 0
     yield GroupEstimate(
         "attribute",
@@ -265,6 +102,7 @@ def _estimate_attribute(
         *bounds,
         is_required,
         design_effect=design_effect,
+        null_upper_limit=_compute_null_limit(size, len(partition.labels)),
     )
     if not (sample.given or sensitive.is_intersection or other_scores):
         groups = partition.take(stratum.indices)
@@ -273,10 +111,18 @@ def _estimate_attribute(
             yield GroupEstimate("fine structure", None, stratum.label, sample.n, *fine, 1.0, False)
 
 
+def _compute_null_limit(size: float, group_count: int) -> float:
+    """Return the cross-fitted upper limit that independent data usually stay under."""
+    return (
+        (CERTIFIABLE_STANDARD_ERRORS + (group_count - 2) ** 0.5 / 2) / size**0.5 if size else np.nan
+    )
+
+
 def _estimate_bounds(
-    sample: Sample, alpha: float, conf_level: float, design_effect: float
+    plan: AnalysisPlan, alpha: float, conf_level: float, design_effect: float
 ) -> tuple[float, float, float]:
     """Return the estimate, a lower limit that errs at the rate `alpha`, and an upper limit."""
+    sample = plan.sample
     min_row_count = 2 * MIN_STRATUM_ROWS if sample.given else MIN_ESTIMATE_ROWS
     cluster_count = count_clusters(sample.x.design)
     if sample.n < min_row_count or cluster_count < MIN_CLUSTERS or sample.y.is_constant:
@@ -290,7 +136,7 @@ def _estimate_bounds(
         z = scipy.special.ndtri(0.025) * quantiles[0] / quantiles[1]
         alpha = max(float(scipy.special.ndtr(z)), 1e-100)
     share = max(1, round((1 - conf_level) / alpha))
-    effect = estimate_effect(plan_analysis(sample), 2 * conf_level - 1, n_lower_limits=share)
+    effect = estimate_effect(plan, 2 * conf_level - 1, n_lower_limits=share)
     return effect.estimate, effect.low, effect.high
 
 
@@ -299,46 +145,44 @@ def _estimate_subgroups(
 ) -> list[GroupEstimate]:
     """Compare each subgroup of partition `index` with the other rows of `stratum`."""
     limits, whole = hypothesis.limits, hypothesis.sensitive.partitions[index]
-    partition, codes = whole.take(stratum.indices), _select_compared_codes(whole)
+    partition, codes = whole.take(stratum.indices), whole.select_compared_codes()
     is_primary = partition.kind == "group"
     # Conditional ranks understate dependence, so a primary group is also estimated from residuals.
     uses_residuals = is_primary and bool(stratum.sample.given) and not stratum.is_pooled
     table_alpha = alpha / (1 + uses_residuals) / len(stratum.cells)
-    subgroups, results, ratios = SubgroupDesign(partition, stratum.sample.x.design), [], []
-    for cells in stratum.cells:
-        results.append(
-            tables.estimate_table_dependence(
-                subgroups, cells.codes, cells.outcomes, table_alpha, limits.conf_level
-            )
+    subgroups = SubgroupDesign(partition, stratum.sample.x.design)
+    results = [
+        tables.estimate_table_dependence(
+            subgroups, c.codes, c.outcomes, table_alpha, limits.conf_level
         )
-        decisions = cells.decisions or cells
-        if hypothesis.min_ratio and decisions.is_decision.any():
-            ratios.append(_compare_rates(subgroups, decisions, table_alpha, limits))
+        for c in stratum.cells
+    ]
+    ratios, required_ratios = _compare_rates(hypothesis, stratum, index, subgroups, table_alpha)
     # With several columns of scores, each quantity is the largest over the columns.
     values: Any = np.max(results, axis=0).T[codes]
-    estimates = []
-    for code, (*bounds, null_upper_limit, significance, design_effect) in zip(
+    estimates, is_required_group = [], hypothesis.is_required_group
+    for code, (*bounds, max_null_limit, null_limit, significance, design_effect) in zip(
         codes, values, strict=True
     ):
-        is_required = null_upper_limit <= (hypothesis.limit or 0)
+        is_required = max_null_limit <= (hypothesis.limit or 0)
         if is_primary and not (hypothesis.has_factors and not uses_residuals):
-            is_required = hypothesis.group_sizes[code] >= limits.min_group_size
+            is_required = is_required_group[code]
         if uses_residuals:
             balanced = _balance_sample(stratum.sample, partition.codes == code)
             estimate, low, high = _estimate_bounds(
-                balanced, alpha / 2, limits.conf_level, design_effect
+                plan_analysis(balanced), alpha / 2, limits.conf_level, design_effect
             )
             is_large = balanced.n / design_effect >= 2 * tables.MIN_ASYMPTOTIC_ROWS
             low = max(bounds[1], low if is_large else 0)
             bounds = [max(estimate, low), low, max(high, low)]
+            null_limit = _compute_null_limit(balanced.n / design_effect, 2)
         # Two groups share one comparison, which takes the lower of their ratios.
-        shares_row = is_primary and len(partition.labels) == 2
-        candidates = [r for column in ratios for r in (column if shares_row else [column[code]])]
+        shared_codes = [0, 1] if is_primary and len(partition.labels) == 2 else [code]
+        candidates = [column[c] for column in ratios for c in shared_codes]
         ratio = min(candidates, key=lambda r: r.upper_limit, default=None)
-        size, violation = (
-            int(partition.counts[code]),
-            max((r.violation for r in candidates), default=0),
-        )
+        violation = max((r.violation for r in candidates), default=0)
+        required = [column[c] for column in required_ratios for c in shared_codes if c in column]
+        size = int(partition.counts[code])
         is_dependent = bool(significance > 1 and bounds[0] > (hypothesis.limit or 1))
         estimates.append(
             GroupEstimate(
@@ -356,41 +200,41 @@ def _estimate_subgroups(
                 is_possible_violation=size >= limits.min_group_size
                 and (is_dependent or violation > 1),
                 design_effect=float(design_effect),
+                null_upper_limit=float(null_limit) if size else np.nan,
+                required_ratio=min(required, key=lambda r: r.low, default=None),
             )
         )
     return estimates
 
 
 def _compare_rates(
-    subgroups: SubgroupDesign, cells: ScoreCells, alpha: float, limits: FairnessLimits
-) -> list[RateRatio]:
-    assert limits.min_ratio is not None
-    partition, is_reference = subgroups.partition, None
-    if partition.kind == "group" and (partition.counts >= limits.min_group_size).any():
-        is_reference = partition.counts >= limits.min_group_size
-    decisions = np.flatnonzero(cells.is_decision)
-    masks = cells.outcomes[decisions]
-    alpha /= len(masks) * (1 if is_reference is None else max(len(is_reference) - 1, 1))
-    if cells.bins is None:
-        table, totals = subgroups.tabulate_cells(cells.codes, masks.shape[1])
-        counts, codes = tables.count_outcomes(table, totals, masks, is_reference, alpha)
-        columns = np.arange(len(masks))
-    else:
-        candidates = [OTHER_ROWS] if is_reference is None else np.flatnonzero(is_reference).tolist()
-        counts = count_matched_outcomes(subgroups, cells.bins, cells.codes, masks, candidates)
-        columns = np.tile(np.arange(len(masks)), len(candidates))
-        codes = np.repeat(candidates, len(masks))
-    if not subgroups.is_independent:
-        row_outcomes = masks.T[cells.codes]
-        if cells.bins is not None:
-            row_outcomes = subtract_bin_means(row_outcomes, cells.bins, subgroups.weights)
-        counts = subgroups.rescale_counts(counts, row_outcomes, columns, codes, alpha)
-    result = tables.select_lowest_ratios(counts, columns, codes, alpha, limits.min_ratio)
-    references, outcomes = [*partition.labels, None], cells.outcome_labels
-    rows = zip(partition.labels, *(values.tolist() for values in result), strict=True)
+    hypothesis: FairnessHypothesis,
+    stratum: Stratum,
+    index: int,
+    subgroups: SubgroupDesign,
+    alpha: float,
+) -> tuple[list[list[RateRatio]], list[dict[int, RateRatio]]]:
+    """Return, for each column of scores, the possible violations and the required ratios."""
+    if not (min_ratio := hypothesis.min_ratio):
+        return [], []
+    columns = list_outcome_rates(
+        stratum, subgroups, stratum.decisions, hypothesis.limits.conf_level
+    )
+    is_reference = _select_references(hypothesis, stratum, index)
+    violations = [column.find_violations(is_reference, alpha, min_ratio) for column in columns]
+    if index or stratum.label or not hypothesis.has_required_ratios:
+        return violations, []
+    groups = hypothesis.group_sizes, hypothesis.is_required_group
+    return violations, [column.find_required_ratios(*groups) for column in columns]
+
+
+def list_outcome_rates(
+    stratum: Stratum, subgroups: SubgroupDesign, columns: list[ScoreCells], conf_level: float
+) -> list[OutcomeRates]:
     return [
-        RateRatio(label, references[reference], outcomes[decisions[outcome]], *values)
-        for label, outcome, reference, *values in rows
+        OutcomeRates(subgroups, cells, stratum.bins[j] if stratum.bins else None, conf_level)
+        for j, cells in enumerate(columns)
+        if cells.is_decision.any()
     ]
 
 

@@ -56,7 +56,7 @@ def _bin_fitted_means(sample: Sample, bin_count: int) -> list[IntArray]:
     return results
 
 
-def subtract_bin_means(values: Mask, bins: IntArray, weights: FloatArray | None) -> FloatArray:
+def subtract_bin_means(values: Any, bins: IntArray, weights: FloatArray | None) -> FloatArray:
     """Return the residuals of (n, columns) `values` from their weighted means in each bin."""
     sums = build_sum_operator(bins, bins.max() + 1, weights) @ values.astype(np.float64)
     return values - sums[bins] / np.bincount(bins, weights)[bins, None]

@@ -69,19 +69,13 @@ def thin_by_weight(
 
 
 def read_row_design(
-    arguments: DesignArguments, reference: NamedColumns
+    arguments: DesignArguments, frame: NamedColumns | None, reference: NamedColumns
 ) -> tuple[Design, Mask, IntArray | None]:
     """Return the design of the observations, those that lack it, and the row of each if weighted.
 
     A row of weight 0 is no observation, and a row with a frequency weight is that many.
     """
-    for name, value in vars(arguments).items():
-        if isinstance(value, str):
-            raise TypeError(
-                f"`{name}` is the text {value!r}, and an audit has no `data`. Pass the column "
-                f"itself, such as `df[{value!r}]`."
-            )
-    design, is_missing = arguments.read_design(None, reference)
+    design, is_missing = arguments.read_design(frame, reference)
     if is_missing is None or design.time_source == "index":  # an index never drops a row
         is_missing = np.zeros(len(reference[0][1]), bool)
     if design.freq_weights is None and design.sample_weights is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,35 +26,48 @@ class ScoreCells(NamedTuple):
     codes: IntArray
     outcomes: Mask  # (outcomes, cells)
     outcome_labels: list[str]
+    outcome_ranges: list[tuple[float, float]]  # of `Column.data`; a complement has the widest
     is_decision: Mask  # (outcomes,), whether the four-fifths rule applies
-    bins: IntArray | None = None  # of `given`, within which rates are compared
-    decisions: "ScoreCells | None" = None  # of the scores, if `codes` are conditional ranks
 
 
 @dataclass(frozen=True, eq=False)
 class Stratum:
-    """Rows in which scores and attribute should be independent, given any `sample.given`.
-
-    `cells` holds conditional ranks if there is a `given`.
-    """
+    """Rows in which scores and attribute should be independent, given any `sample.given`."""
 
     label: str | None
     indices: IntArray | slice
     sample: Sample
-    cells: list[ScoreCells]
+    threshold: float | None
+    noun: str  # for x, in the labels of outcomes
+    conditioning: Conditioning | None = None  # of `sample.given`
     is_pooled: bool = False  # whether other strata cover the same rows
 
+    @cached_property
+    def bins(self) -> list[IntArray] | None:
+        """For each column of scores, the bins of `given` within which rows are compared."""
+        return assign_bins(self.sample, self.conditioning) if self.conditioning else None
 
-def iter_strata(sample: Sample, threshold: float | None, *, has_factors: bool) -> Iterator[Stratum]:
+    @cached_property
+    def decisions(self) -> list[ScoreCells]:
+        return self.bin_scores(self.threshold)
+
+    @cached_property
+    def cells(self) -> list[ScoreCells]:
+        """The cells in which dependence is measured: conditional ranks, if there is a `given`."""
+        return _bin_conditional_ranks(self.sample, self.bins) if self.bins else self.decisions
+
+    def bin_scores(self, threshold: float | None) -> list[ScoreCells]:
+        columns = self.sample.x.columns
+        nouns = [self.noun if len(columns) == 1 else f"{self.noun} for {c.name}" for c in columns]
+        return [_bin_scores(c, threshold, noun) for c, noun in zip(columns, nouns, strict=True)]
+
+
+def iter_strata(
+    sample: Sample, threshold: float | None, noun: str, *, has_factors: bool
+) -> Iterator[Stratum]:
     """Split `sample` by its `given`, which includes the user's own factors if `has_factors`."""
-
-    def create_stratum(label: str | None, indices: IntArray | slice, part: Sample) -> Stratum:
-        is_named = len(part.x.columns) > 1
-        cells = [_bin_scores(column, threshold, is_named) for column in part.x.columns]
-        return Stratum(label, indices, part, cells)
-
     if sample.given is None:
-        yield create_stratum(None, slice(None), sample)
+        yield Stratum(None, slice(None), sample, threshold, noun)
         return
     conditioning = REGRESSION_POLICY.build_conditioning(sample.given)
     has_classes = sample.given.is_unordered and not has_factors
@@ -61,19 +75,20 @@ def iter_strata(sample: Sample, threshold: float | None, *, has_factors: bool) -
         conditioning = Conditioning(sample.given.columns[0], None)
     is_split = has_classes or conditioning.has_large_strata
     if has_factors or not is_split:
-        cells = _bin_conditional_ranks(sample, conditioning, threshold)
-        yield Stratum(None, slice(None), sample, cells, is_pooled=is_split)
+        yield Stratum(None, slice(None), sample, threshold, noun, conditioning, is_split)
     labels = get_level_labels(conditioning.strata) if is_split else []
     for label, indices in zip(labels, conditioning.split_indices(), strict=is_split):
         if len(indices) >= MIN_STRATUM_ROWS or not has_factors:
             part = Sample(sample.x, sample.y).take(indices)
-            yield create_stratum(f"{conditioning.strata.name} is {label}", indices, part)
+            yield Stratum(f"{conditioning.strata.name} is {label}", indices, part, threshold, noun)
 
 
-def _bin_scores(column: Column, threshold: float | None, is_named: bool) -> ScoreCells:
+def _bin_scores(column: Column, threshold: float | None, noun: str) -> ScoreCells:
     codes, counts, values = column.levels
-    if column.kind == "nominal" or (column.labels is not None and len(counts) == 2):
-        return _bin_classes(column)
+    if column.kind == "nominal" or (
+        len(counts) == 2 and (column.labels is not None or threshold is None)
+    ):
+        return _bin_classes(column, noun)
     starts = np.arange(1, len(counts))
     if len(counts) > len(CUT_QUANTILES) + 1:
         weights = sum_level_weights(column)
@@ -90,10 +105,14 @@ def _bin_scores(column: Column, threshold: float | None, is_named: bool) -> Scor
     cuts = [format_level(column, start) for start in starts]
     if threshold is not None:
         cuts = [f"{threshold:g}" if used else c for c, used in zip(cuts, is_decision, strict=True)]
-    name = column.name if is_named else "prediction"
-    labels = [f"{name} {operator} {cut}" for operator in (">=", "<") for cut in cuts]
+    labels = [f"a {noun} of {cut} or more" for cut in cuts]
+    labels += [f"a {noun} below {cut}" for cut in cuts]
     cell_codes = np.searchsorted(starts, np.arange(len(counts)), side="right")[codes]
-    return ScoreCells(cell_codes, _build_cut_outcomes(len(starts)), labels, np.tile(is_decision, 2))
+    ranges = [(values[start], np.inf) for start in starts]
+    ranges += [(-np.inf, values[start - 1]) for start in starts]
+    return ScoreCells(
+        cell_codes, _build_cut_outcomes(len(starts)), labels, ranges, np.tile(is_decision, 2)
+    )
 
 
 def _build_cut_outcomes(cut_count: int) -> Mask:
@@ -101,38 +120,37 @@ def _build_cut_outcomes(cut_count: int) -> Mask:
     return np.vstack([is_above, ~is_above])
 
 
-def _bin_classes(column: Column) -> ScoreCells:
+def _bin_classes(column: Column, noun: str) -> ScoreCells:
     """Give each of the most frequent classes a cell, and the others a shared one."""
-    codes, counts, _ = column.levels
+    codes, counts, values = column.levels
     order = np.argsort(-counts, kind="stable")
     cell_codes = np.minimum(np.argsort(order), MAX_CLASS_CELLS)[codes]
     classes = [format_level(column, level) for level in order[:MAX_CLASS_CELLS]]
     outcomes = np.eye(len(classes), min(len(counts), MAX_CLASS_CELLS + 1), dtype=bool)
-    labels = [f"prediction {label}" for label in classes]
+    labels = [f"the {noun} {label}" for label in classes]
+    ranges = [(value, value) for value in values[order[:MAX_CLASS_CELLS]]]
     if len(counts) > 2:
+        ranges += [(-np.inf, np.inf)] * len(classes)
         outcomes = np.vstack([outcomes, ~outcomes])
-        labels += [f"prediction other than {label}" for label in classes]
-    return ScoreCells(cell_codes, outcomes, labels, np.ones(len(labels), bool))
+        labels += [f"a {noun} other than {label}" for label in classes]
+    return ScoreCells(cell_codes, outcomes, labels, ranges, np.ones(len(labels), bool))
 
 
-def _bin_conditional_ranks(
-    sample: Sample, conditioning: Conditioning, threshold: float | None
-) -> list[ScoreCells]:
+def _bin_conditional_ranks(sample: Sample, column_bins: list[IntArray]) -> list[ScoreCells]:
     """Rank each score among rows with nearly the same `given`, breaking ties pseudo-randomly."""
     assert sample.given is not None
-    n, is_named = sample.n, len(sample.x.columns) > 1
+    n = sample.n
     shuffle = compute_canonical_order(sample.given, sample.x, sample.y)
     jitter, weights = np.random.default_rng(0).random(n), sample.x.design.sample_weights
     weights = np.ones(n) if weights is None else weights
     outcomes, results = _build_cut_outcomes(len(CUT_QUANTILES)), []
-    for column, bins in zip(sample.x.columns, assign_bins(sample, conditioning), strict=True):
+    for column, bins in zip(sample.x.columns, column_bins, strict=True):
         keys, sizes = bins * column.n_levels + column.levels.codes, np.bincount(bins, weights)
         order = shuffle[np.argsort(keys[shuffle], kind="stable")]
         sorted_bins, cell_codes = bins[order], np.empty(n, np.intp)
         positions = np.cumsum(weights[order]) - (np.cumsum(sizes) - sizes)[sorted_bins]
         positions -= (1 - jitter) * weights[order]
         cell_codes[order] = np.searchsorted(CUT_QUANTILES, positions / sizes[sorted_bins])
-        decisions = _bin_scores(column, threshold, is_named)._replace(bins=bins)
         is_decision = np.zeros(len(outcomes), bool)
-        results.append(ScoreCells(cell_codes, outcomes, [], is_decision, decisions=decisions))
+        results.append(ScoreCells(cell_codes, outcomes, [], [], is_decision))
     return results

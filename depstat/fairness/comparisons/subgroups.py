@@ -10,13 +10,20 @@ import numpy as np
 
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column, Variable
-from depstat.fairness.labels import get_level_labels, has_groups, sum_level_weights
+from depstat.data.reading import Mask
+from depstat.fairness.labels import (
+    get_level_labels,
+    has_groups,
+    select_compared_groups,
+    sum_level_weights,
+)
 
 MAX_GROUPS = 300
 MAX_FREQUENT_VALUES = 1000
 MAX_INTERSECTIONS = 200
 RANGE_COUNT = 4
 TAIL_FRACTIONS = (1 / 10, 1 / 40, 1 / 160, 1 / 640, 1 / 2560)
+PRIMARY_KINDS = ("group", "range")  # an attribute's own groups, as opposed to derived subgroups
 
 type PartitionKind = Literal["group", "range", "tail", "value", "intersection"]
 
@@ -32,6 +39,12 @@ class Partition:
     @cached_property
     def counts(self) -> IntArray:
         return self.sum_rows(None)
+
+    def select_compared_codes(self) -> list[int]:
+        """Return the subgroups to compare with the rest. Two groups share one comparison."""
+        if self.kind == "group":
+            return select_compared_groups(self.counts)
+        return list(range(len(self.labels)))
 
     def sum_rows(self, values: Any) -> Any:
         return np.bincount(self.codes, values, len(self.labels) + 1)[:-1]
@@ -66,6 +79,11 @@ class SensitiveVariable:
     def take(self, indices: IntArray) -> Self:
         partitions = [partition.take(indices) for partition in self.partitions]
         return replace(self, column=self.column.take(indices), partitions=partitions)
+
+
+def mark_required_groups(sizes: IntArray, min_size: int) -> Mask:
+    """Mark the groups that must be certified. The two largest are, since a verdict needs a pair."""
+    return sizes >= min(min_size, np.sort(sizes)[-2:][0])
 
 
 def select_attribute_sets(attribute_count: int, max_order: int) -> list[tuple[int, ...]]:

@@ -3,7 +3,7 @@
 Each `alpha` is the probability that a subgroup's limit is wrong.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -12,6 +12,7 @@ from depstat.backend import FloatArray, IntArray
 from depstat.data.reading import Mask
 from depstat.fairness.comparisons import rates
 from depstat.fairness.comparisons.design_effects import OTHER_ROWS, SubgroupDesign
+from depstat.fairness.comparisons.sample_size import PLANNED_POWER
 
 MIN_ASYMPTOTIC_ROWS = 100
 APPROXIMATION_FACTOR = 0.8  # of the error rate, as a margin for the chi-squared approximation
@@ -23,20 +24,10 @@ class TableDependence(NamedTuple):
     estimate: FloatArray
     lower_limit: FloatArray
     upper_limit: FloatArray
-    null_upper_limit: FloatArray  # which independent data exceed with probability `alpha`
+    max_null_limit: FloatArray  # the upper limit that independent data exceed at the rate `alpha`
+    null_upper_limit: FloatArray  # the one that they stay under with `PLANNED_POWER`
     significance: FloatArray  # above 1 if independence is rejected at level `alpha`
     design_effect: FloatArray  # the number of rows that are worth one independent row
-
-
-class TableRatios(NamedTuple):
-    """For each subgroup, the outcome whose rate is furthest below that of a reference."""
-
-    outcome: IntArray
-    reference: IntArray  # the index of a subgroup, or -1 for the other rows
-    rate: FloatArray
-    reference_rate: FloatArray
-    upper_limit: FloatArray  # of the ratio of the rates
-    violation: FloatArray  # above 1 if a ratio is both under the minimum and significantly under 1
 
 
 def _invert_noncentrality(statistic: FloatArray, df: FloatArray, probability: float) -> FloatArray:
@@ -91,8 +82,9 @@ def estimate_table_dependence(
     upper_limit = upper.compute_limit(np.maximum(upper.scale * squared, upper.df), upper_alpha)
     statistic, critical_value = lower.scale * squared, scipy.special.chdtri(lower.df, alpha)
     distinct_df, indices = np.unique(upper.df, return_inverse=True)
-    null_noncentrality = _invert_noncentrality(
-        scipy.special.chdtri(distinct_df, alpha), distinct_df, upper_alpha
+    max_null_limit, null_limit = (
+        _invert_noncentrality(scipy.special.chdtri(distinct_df, rate), distinct_df, upper_alpha)
+        for rate in (alpha, 1 - PLANNED_POWER)
     )
     has_many_cells = df > 1  # two cells need only the exact limit
     exact_alpha = alpha / (1 + has_many_cells)
@@ -107,7 +99,8 @@ def estimate_table_dependence(
         np.where(is_empty, np.nan, np.maximum(estimate, lower_limit)),
         lower_limit,
         np.where(is_empty, 1.0, np.max([upper_limit, estimate, lower_limit], axis=0)),
-        np.sqrt(null_noncentrality[indices] / upper.scale),
+        np.sqrt(max_null_limit[indices] / upper.scale),
+        np.sqrt(null_limit[indices] / upper.scale),
         np.sqrt(statistic / critical_value),
         np.maximum(row_scale / upper.scale, 1),
     )
@@ -160,54 +153,4 @@ def _bound_by_outcomes(
     return rates.bound_binary_dependence(
         rates.estimate_rates(successes[best], sizes[best], alpha),
         rates.estimate_rates(rest_successes[best], rest_sizes[best], alpha),
-    )
-
-
-def count_outcomes(
-    table: FloatArray, totals: FloatArray, outcomes: Mask, is_reference: Mask | None, alpha: float
-) -> tuple[Any, IntArray]:
-    """Return the counts for `select_lowest_ratios`, and the reference of each outcome.
-
-    That is the subgroup with the highest rate among `is_reference`, or else the other rows.
-    """
-    successes, sizes = table @ outcomes.T, table.sum(1, keepdims=True)
-    if is_reference is None:
-        references, rest = np.full(len(outcomes), OTHER_ROWS), np.maximum(totals - table, 0)
-        other_successes, other_sizes = rest @ outcomes.T, rest.sum(1, keepdims=True)
-    else:  # a small group's rate is often the highest by chance, so the lower limits are compared
-        lower_limits = rates.approximate_rates(successes, sizes, alpha).low
-        references = np.where(is_reference[:, None], lower_limits, -1).argmax(0)
-        other_successes = successes[references, np.arange(len(outcomes))]
-        other_sizes = sizes[references, 0]
-    return np.broadcast_arrays(successes, sizes, other_successes, other_sizes), references
-
-
-def select_lowest_ratios(
-    counts: Any, outcomes: IntArray, references: IntArray, alpha: float, min_ratio: float
-) -> TableRatios:
-    """Select a comparison for each subgroup. `outcomes` and `references` identify the comparisons.
-
-    `counts` holds the (subgroups, comparisons) successes and sizes, then those of the references.
-    """
-    successes, sizes, other_successes, other_sizes = counts
-    own = rates.approximate_rates(successes, sizes, alpha)
-    other = rates.approximate_rates(other_successes, other_sizes, alpha)
-    ratios, differences = rates.estimate_ratio(own, other), rates.estimate_difference(other, own)
-    significance = differences.estimate / (differences.estimate - differences.low + 1e-12)
-    shortfall = (1 - np.nan_to_num(ratios.estimate, nan=1, posinf=1)) / (1 - min_ratio)
-    violations = np.minimum(shortfall, significance)
-    is_possible_violation = (violations.max(1) > 1) & (ratios.high.min(1) >= min_ratio)
-    best = (
-        np.arange(len(sizes)),
-        np.where(is_possible_violation, violations.argmax(1), ratios.high.argmin(1)),
-    )
-    exact_own = rates.estimate_rates(successes[best], sizes[best], alpha)
-    exact_other = rates.estimate_rates(other_successes[best], other_sizes[best], alpha)
-    return TableRatios(
-        outcomes[best[1]],
-        references[best[1]],
-        exact_own.estimate,
-        exact_other.estimate,
-        rates.estimate_ratio(exact_own, exact_other).high,
-        violations.max(1),
     )

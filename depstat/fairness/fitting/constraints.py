@@ -8,16 +8,15 @@ import numpy as np
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column, Variable
 from depstat.data.design import INDEPENDENT_ROWS
-from depstat.fairness.comparisons.groups import (
+from depstat.fairness.comparisons.estimates import (
     CERTIFIABLE_STANDARD_ERRORS,
-    FairnessHypothesis,
     GroupEstimate,
-    build_hypothesis,
-    estimate_hypotheses,
     format_group_estimates,
     get_overall_estimate,
     get_upper_limit,
 )
+from depstat.fairness.comparisons.groups import estimate_hypotheses
+from depstat.fairness.comparisons.hypotheses import FairnessHypothesis, build_hypothesis
 from depstat.fairness.comparisons.subgroups import (
     SensitiveVariable,
     build_sensitive_variable,
@@ -25,7 +24,7 @@ from depstat.fairness.comparisons.subgroups import (
 )
 from depstat.fairness.criteria import Criterion
 from depstat.fairness.limits import FairnessLimits
-from depstat.results.model_summary import MODEL_VERDICTS
+from depstat.fairness.verdicts import get_worst_verdict, judge_comparison, judge_fit
 
 SIGNIFICANT_STANDARD_ERRORS = 2.5
 MIN_APPROXIMATION_ROWS = 30  # a smaller subgroup is held to the exact limits only
@@ -42,12 +41,6 @@ class ConstraintReport:
 
     def get_notes(self) -> list[str]:
         return [record["note"] for record in self.records if record.get("note")]
-
-
-def select_verdict(violation_note: str, uncertainty_note: str) -> dict[str, str]:
-    """Return the verdict and note of a record. An empty note means that its case does not apply."""
-    verdict = "not met" if violation_note else "undecided" if uncertainty_note else "within"
-    return {"verdict": verdict, "note": violation_note or uncertainty_note}
 
 
 @dataclass(frozen=True)
@@ -99,7 +92,7 @@ class DependenceConstraint:
             name, limit = record["attribute"], hypothesis.limit or 1.0
             estimate = get_overall_estimate(estimates, np.nan)
             record = record | {"estimate": estimate, "validation_estimate": record["estimate"]}
-            verdicts = [(e, e.get_verdict(limit, hypothesis.min_ratio)) for e in estimates]
+            verdicts = [(e, judge_comparison(e, hypothesis)) for e in estimates]
             violation_note = uncertainty_note = ""
             if exceeding := [e for e, verdict in verdicts if verdict == "exceeds"]:
                 violation_note = (
@@ -121,9 +114,9 @@ class DependenceConstraint:
                     f"The validation rows are too few to certify {limit:g} for `{name}`: they come "
                     f"from {cluster_count:,} clusters. Audit the model on more clusters."
                 )
-            update = select_verdict(violation_note, uncertainty_note)
-            is_worse = MODEL_VERDICTS.index(update["verdict"]) > MODEL_VERDICTS.index(
-                record["verdict"]
+            update = judge_fit(violation_note, uncertainty_note)
+            is_worse = (
+                get_worst_verdict([update["verdict"], record["verdict"]]) != record["verdict"]
             )
             revised.append(record | update if is_worse else record)
         return revised
@@ -231,4 +224,4 @@ def _describe_verdict(
             f"{format_group_estimates(uncertified)}. The fit used the point estimates. "
             "Add rows, or audit the model on a larger sample."
         )
-    return select_verdict(violation_note, uncertainty_note)
+    return judge_fit(violation_note, uncertainty_note)

@@ -27,7 +27,7 @@ from depstat.fairness.fitting.row_hashes import convert_to_uniform, hash_feature
 from depstat.fairness.fitting.splitting import split_clusters
 from depstat.fairness.fitting.training_data import read_training_data
 from depstat.fairness.labels import get_level_keys, has_groups
-from depstat.fairness.limits import FairnessLimits, format_limit
+from depstat.fairness.limits import FairnessLimits
 from depstat.fairness.performance import measure_classification, measure_regression
 from depstat.fairness.postprocessing.transport import (
     Attribute,
@@ -36,7 +36,9 @@ from depstat.fairness.postprocessing.transport import (
     plan_stages,
 )
 from depstat.fairness.responses import compute_response, read_attribute_columns
+from depstat.fairness.verdicts import get_worst_verdict
 from depstat.results.model_summary import ModelSummary, format_row_counts
+from depstat.results.printing import format_limit
 from depstat.validation import check_fraction, warn_caller
 
 BISECTION_STEP_COUNT = 6
@@ -398,6 +400,7 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         ]
         return ModelSummary(
             title=f"FairPostprocessor ({type(self.estimator).__name__})",
+            verdict=get_worst_verdict(record["verdict"] for record in self.dependence_),
             lines=lines,
             records=self.dependence_,
             metrics=self.metrics_,

@@ -1,268 +1,275 @@
-"""An audit as one HTML document. Every text passes through `_element`, which escapes it."""
+"""An audit as one HTML document: the overview, and then folded details."""
 
-from collections.abc import Iterable, Iterator
-from html import escape
-from typing import Any
+from collections.abc import Iterator
 
 import pandas as pd
 
-from depstat.results.audit.details import AuditDetails
+from depstat.results import printing
+from depstat.results.audit.details import (
+    METRIC_TEXTS,
+    PERFORMANCE_LABELS,
+    AuditDetails,
+    AuditSettings,
+    format_criterion,
+)
+from depstat.results.audit.markup import (
+    Markup,
+    element,
+    render_code_spans,
+    render_document,
+    render_list,
+    render_table,
+    render_verdict_cell,
+)
+from depstat.results.audit.overview import render_overview
 from depstat.results.audit.plots import render_score_figure, select_plotted_groups
 
-MAX_HEADLINE_FINDINGS = 6
-MAX_TABLE_GROUPS = 15
-STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1a202c; background: #fff;
-  max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
-h2 { margin-top: 2rem; border-bottom: 1px solid #cbd5e0 }
-table { border-collapse: collapse; display: block; overflow-x: auto; margin: .5rem 0 }
-th, td { padding: .3rem .7rem; text-align: left; vertical-align: top;
-  border-bottom: 1px solid #e2e8f0; font-variant-numeric: tabular-nums }
-td:first-child { min-width: 9rem }
-small { display: block; color: #4a5568; white-space: nowrap }
-img { width: 100% }
-section { padding: .2rem 1.2rem; border-left: 6px solid #718096; background: #f7fafc }
-section h2 { margin-top: .8rem; border: 0 }
-section.exceeds { border-color: #c53030 } td.exceeds { color: #c53030; font-weight: 600 }
-section.undecided { border-color: #b7791f } td.undecided { color: #975a16; font-weight: 600 }
-section.within { border-color: #2f855a } td.within { color: #276749 }
-"""
-VERDICT_TEXTS = {
-    "exceeds": (
-        "The model exceeds a fairness limit",
-        "The data show at least one difference between groups that is larger than the limits "
-        "allow, by more than chance can explain.",
-    ),
-    "undecided": (
-        "The audit is undecided",
-        "The data show no violation, but they are not sufficient to confirm that every limit is "
-        "met. This is not a pass.",
-    ),
-    "within": (
-        "The model is within the fairness limits",
-        "Every comparison that had to be confirmed is within its limit after allowing for chance, "
-        "and no other comparison shows a violation.",
-    ),
-    None: (
-        "There is no verdict",
-        "No limit on dependence was set, and no other rule is shown to be violated. This is not "
-        "a pass.",
-    ),
-}
-METRIC_TEXTS = {
-    "selection_rate": ("Selection rate", "the share of rows that get the favorable decision"),
-    "tpr": ("True positive rate", "the selection rate where the true outcome is favorable"),
-    "fpr": ("False positive rate", "the selection rate where the true outcome is unfavorable"),
-    "precision": ("Precision", "the share of selected rows whose true outcome is favorable"),
-    "accuracy": ("Accuracy", "the share of correct decisions"),
-    "mean_prediction": ("Mean prediction", None),
-    "mean_error": ("Mean error", "the prediction minus the true value"),
-    "mean_absolute_error": ("Mean absolute error", None),
-}
+MAX_LISTED_FINDINGS = 40
+MAX_TABLE_ROWS = 60
 
 
-class _Markup(str):
-    """Text that is already escaped."""
+def render_report(settings: AuditSettings, details: AuditDetails) -> str:
+    sections = {
+        "Verdicts by attribute and criterion": _render_results,
+        "All findings": _render_findings,
+        "Rows needed": _render_required_rows,
+        "Rates in each group": _render_groups,
+        "Scores in each group": _render_scores,
+        "What was tested": _render_settings,
+        "What was not tested": _render_exclusions,
+    }
+    contents = {title: list(render(settings, details)) for title, render in sections.items()}
+    folded = (
+        element("details", element("summary", t), *parts) for t, parts in contents.items() if parts
+    )
+    return render_document("Fairness audit", *render_overview(settings, details), *folded)
 
 
-def _element(tag: str, *children: object, **attributes: str) -> _Markup:
-    content = "".join(c if isinstance(c, _Markup) else escape(str(c)) for c in children)
-    pairs = "".join(f' {name.rstrip("_")}="{escape(v)}"' for name, v in attributes.items())
-    return _Markup(f"<{tag}{pairs}>" + ("" if tag in ("img", "meta") else f"{content}</{tag}>"))
-
-
-def _render_list(items: Iterable[object]) -> _Markup:
-    return _element("ul", *(i if isinstance(i, _Markup) else _element("li", i) for i in items))
-
-
-def _render_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> _Markup:
-    cells = ([c if isinstance(c, _Markup) else _element("td", c) for c in row] for row in rows)
-    header = _element("tr", *(_element("th", heading, scope="col") for heading in headings))
-    return _element("table", header, *(_element("tr", *row) for row in cells))
-
-
-def _render_interval(estimate: float, low: float, high: float, spec: str) -> _Markup:
+def _render_interval(
+    estimate: float, low: float, high: float, spec: str, verdict: str = ""
+) -> Markup:
     if pd.isna(estimate):
-        return _element("td", "n/a")
-    return _element("td", f"{estimate:{spec}}", _element("small", f"{low:{spec}} to {high:{spec}}"))
+        return element("td", "n/a")
+    text = f"{estimate:{spec}}" + (" ✕" if verdict else "")
+    return element("td", text, element("small", f"{low:{spec}} to {high:{spec}}"), class_=verdict)
 
 
-def _format_criterion(name: str) -> str:
-    metric = METRIC_TEXTS.get(name.removesuffix(" gap"))
-    return f"{metric[0].lower()} gap" if metric else name.replace("_", " ")
-
-
-def _render_finding(row: Any) -> _Markup:
-    heading = _element("strong", f"{row.attribute}, {_format_criterion(row.criterion)}. ")
-    return _element("li", heading, row.text)
-
-
-def render_report(
-    frame: pd.DataFrame, details: AuditDetails, verdict: str | None, conf_level: float
-) -> str:
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-    head = _element(
-        "head",
-        _element("meta", charset="utf-8"),
-        _element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        _element("meta", **{"http-equiv": "Content-Security-Policy", "content": policy}),
-        _element("title", "Fairness audit"),
-        _element("style", _Markup(STYLE)),
+def _render_results(settings: AuditSettings, details: AuditDetails) -> Iterator[Markup]:
+    yield element(
+        "p",
+        "Each cell has the verdict, and the dependence on the whole attribute with its "
+        f"{100 * settings.conf_level:g}% interval. "
+        "One group can exceed a limit when the whole does not.",
     )
-    body = _element(
-        "body",
-        _element("h1", "Fairness audit"),
-        _render_verdict(details, verdict),
-        *_render_settings(details, conf_level),
-        *_render_groups(details, conf_level),
-        *_render_scores(details),
-        *_render_results(frame, details),
-        *_render_exclusions(details),
-    )
-    return "<!DOCTYPE html>\n" + _element("html", head, body, lang="en")
-
-
-def _render_verdict(details: AuditDetails, verdict: str | None) -> _Markup:
-    heading, meaning = VERDICT_TEXTS[verdict]
-    reasons = details.findings[details.findings["verdict"] == (verdict or "")]
-    # Each attribute's first reason comes before any attribute's second.
-    order = reasons.groupby("attribute", sort=False).cumcount().argsort(kind="stable")
-    items: list[object] = [_render_finding(row) for row in reasons.iloc[order].itertuples()]
-    if (omitted_count := len(items) - MAX_HEADLINE_FINDINGS) > 0:
-        items[MAX_HEADLINE_FINDINGS:] = [f"{omitted_count} more are listed under All findings."]
-    parts = _element("h2", heading), _element("p", meaning), _render_list(items)
-    return _element("section", *parts, class_=verdict or "none")
-
-
-def _render_settings(details: AuditDetails, conf_level: float) -> Iterator[_Markup]:
-    yield _element("h2", "What was tested")
-    yield _element("p", f"The predictions for {details.row_count:,} rows were held to these rules.")
-    rules = [
-        f"{_format_criterion(n).capitalize()}: {text}." for n, text in details.criteria.items()
+    rows = []
+    for attribute, frame in details.results.groupby("attribute", sort=False):
+        cells = []
+        for row in frame.to_dict("records"):
+            value = f"{row['estimate']:.2f} ({row['conf_low']:.2f} to {row['conf_high']:.2f})"
+            value = f"gap of {row['gap']:.3f}" if row["criterion"].endswith(" gap") else value
+            cells.append(
+                render_verdict_cell(
+                    row.get("verdict"), element("small", "" if "nan" in value else value)
+                )
+            )
+        rows.append([attribute, *cells])
+    criteria = [
+        format_criterion(name).capitalize() for name in details.results["criterion"].unique()
     ]
-    if details.limit_text:
-        rules.append(
-            f"The limit on departures from each of these is a dependence of {details.limit_text}. "
-            "Dependence (the maximal correlation) runs from 0, where the predictions say nothing "
-            "about the group, to 1, where they identify it. Approving 55% of one group and 45% of "
-            "another is a dependence of 0.1. The limit applies to each attribute as a whole, and "
-            "to each group, range, extreme and frequent value of it against all other rows."
-        )
-    if details.min_ratio:
-        rules.append(
-            f"No group may get either decision at less than {details.min_ratio:g} times the rate "
-            "of the group that gets it most often; other subgroups are compared with the remaining "
-            "rows. Scores without a stated threshold are cut at several points."
-        )
-    for name, limit in details.max_gap.items():
-        rules.append(
-            f"Two groups' {METRIC_TEXTS[name][0].lower()} may differ by at most {limit:g}."
-        )
-    if details.factor_names:
-        rules.append(
-            f"Only rows that are equal in {', '.join(details.factor_names)} were compared, because "
-            "the auditor declared these to be legitimate factors. The tables of groups and the "
-            "figures are not adjusted for them."
-        )
-    yield _render_list(rules)
-    if details.design_text:
-        text = f"The figures and their intervals follow the sampling design: {details.design_text}."
-        yield _element("p", text)
-    risk = f"{100 * (1 - conf_level):.3g}%"
-    text = f"The chances of a wrong failure and of a wrong pass are each limited to {risk}."
-    yield _element("p", text)
+    yield render_table(["Attribute", *criteria], rows)
+    if details.performance:
+        values = (f"{PERFORMANCE_LABELS[k]}: {v:.3f}." for k, v in details.performance.items())
+        yield element("p", " ".join(values))
 
 
-def _render_groups(details: AuditDetails, conf_level: float) -> Iterator[_Markup]:
+def _render_findings(settings: AuditSettings, details: AuditDetails) -> Iterator[Markup]:
+    if not details.findings:
+        return
+    rows = [
+        [
+            render_verdict_cell(f.verdict),
+            f.text,
+            "" if pd.isna(f.n_affected) else f"{f.n_affected:,.0f}",
+        ]
+        for f in details.findings[:MAX_LISTED_FINDINGS]
+    ]
+    yield element(
+        "p", "At the rate of all rows, at least the affected ones would have another outcome."
+    )
+    yield render_table(["Verdict", "Finding", "Affected rows"], rows)
+    if (count := len(details.findings) - len(rows)) > 0:
+        yield element(
+            "p", render_code_spans(f"`get_findings()` and `to_json()` have {count:,} more.")
+        )
+
+
+def _render_required_rows(settings: AuditSettings, details: AuditDetails) -> Iterator[Markup]:
+    if details.required_rows.empty:
+        return
+    yield element(
+        "p",
+        "With these rows, a group would be certified nine times in ten, if all groups grow in "
+        "proportion and any significant difference stays as it is.",
+    )
+    rows = [
+        [
+            attribute,
+            "(all)" if pd.isna(group) else group,
+            *("n/a" if pd.isna(v) else f"{v:,}" for v in counts),
+        ]
+        for attribute, group, *counts in details.required_rows.head(MAX_TABLE_ROWS).itertuples(
+            index=False
+        )
+    ]
+    yield render_table(["Attribute", "Group", "Rows", "Rows needed", "Additional rows"], rows)
+
+
+def _render_groups(settings: AuditSettings, details: AuditDetails) -> Iterator[Markup]:
     if details.metrics.empty:
         return
     names = list(details.metrics["metric"].unique())
     sentences = [f"{title} is {text}." for title, text in (METRIC_TEXTS[n] for n in names) if text]
-    if details.threshold is not None:
-        sentences.append(f"A score of {details.threshold:g} or more is a favorable decision.")
+    if settings.metric_threshold is not None:
+        sentences.append(
+            f"A score of {settings.metric_threshold:g} or more is a positive decision."
+        )
+    if settings.pos_label is not None:
+        sentences.append(f"The auditor declared {settings.pos_label} to be the favorable outcome.")
     sentences.append(
         "The ratio divides a group's figure by the highest among the groups of at least "
-        f"{details.min_group_size} rows. Each figure has its {100 * conf_level:g}% confidence "
-        "interval below it."
+        f"{settings.min_group_size} rows. Each figure has its {100 * settings.conf_level:g}% "
+        "confidence interval below it. ✕ marks a group that exceeds a limit in that figure."
     )
-    yield _element("h2", "Groups")
-    yield _element("p", " ".join(sentences))
-    titles = [METRIC_TEXTS[name][0] for name in names]
-    for attribute, frame in details.metrics.groupby("attribute", sort=False):
-        rows = []
-        for group, group_frame in frame.groupby("group", sort=False):
+    yield element("p", " ".join(sentences))
+    failing = {
+        (f.attribute, f.group, f.criterion) for f in details.findings if f.verdict == "exceeds"
+    }
+    for (attribute, label), frame in details.metrics.groupby(
+        ["attribute", "label"], sort=False, dropna=False
+    ):
+        rows, groups = [], frame.groupby("group", sort=False)
+        largest = set(groups["n"].first().nlargest(MAX_TABLE_ROWS).index)
+        for group, group_frame in groups:
+            if group not in largest:
+                continue
             first, *_ = metrics = list(group_frame.itertuples())
             cells = [
                 _render_interval(
-                    m.estimate, m.conf_low, m.conf_high, ".3g" if "mean" in m.metric else ".1%"
+                    m.estimate,
+                    m.conf_low,
+                    m.conf_high,
+                    ".3g" if "mean" in m.metric else ".1%",
+                    "exceeds" if (attribute, group, f"{m.metric} gap") in failing else "",
                 )
                 for m in metrics
             ]
-            cells.insert(1, _render_interval(first.ratio, first.ratio_low, first.ratio_high, ".2f"))
-            flags = [_element("small", "too few rows")] if first.n < details.min_group_size else []
-            rows.append([group, _element("td", f"{first.n:,}", *flags), *cells])
-        table = _render_table(["Group", "Rows", titles[0], "Ratio", *titles[1:]], rows)
-        yield _element("h3", attribute)
-        summary = _element("summary", f"{len(rows):,} groups")
-        yield table if len(rows) <= MAX_TABLE_GROUPS else _element("details", summary, table)
+            is_low = (attribute, group, "demographic_parity") in failing and first.ratio_high < (
+                settings.min_ratio or 0
+            )
+            cells.insert(
+                1,
+                _render_interval(
+                    first.ratio,
+                    first.ratio_low,
+                    first.ratio_high,
+                    ".2f",
+                    "exceeds" if is_low else "",
+                ),
+            )
+            flags = [element("small", "too few rows")] if first.n < settings.min_group_size else []
+            rows.append([group, element("td", f"{first.n:,}", *flags), *cells])
+        titles = [METRIC_TEXTS[name][0] for name in frame["metric"].unique()]
+        heading = attribute if pd.isna(label) else f"{attribute}: class {label}"
+        yield element(
+            "h3",
+            heading + (f" (the {len(rows)} largest groups)" if len(rows) < len(groups) else ""),
+        )
+        yield render_table(["Group", "Rows", titles[0], "Ratio", *titles[1:]], rows)
 
 
-def _render_scores(details: AuditDetails) -> Iterator[_Markup]:
-    plotted = [t for t in details.score_tables if select_plotted_groups(t, details.min_group_size)]
+def _render_scores(settings: AuditSettings, details: AuditDetails) -> Iterator[Markup]:
+    plotted = [t for t in details.score_tables if select_plotted_groups(t, settings.min_group_size)]
     if not plotted:
         return
-    yield _element("h2", "Scores")
-    yield _element(
+    yield element(
         "p",
         "Under demographic parity, the distributions on the left coincide and the ratios on the "
         "right stay near 1 at every threshold. Ratios of small groups and at high thresholds vary "
         "by chance. The largest groups are shown.",
     )
     for tables in plotted:
-        yield _element("h3", tables.attribute)
+        yield element("h3", tables.attribute)
         description = f"Score distributions and selection ratios by {tables.attribute}"
-        yield _element("img", src=render_score_figure(tables, details), alt=description)
+        yield element("img", src=render_score_figure(tables, settings), alt=description)
 
 
-def _render_results(frame: pd.DataFrame, details: AuditDetails) -> Iterator[_Markup]:
-    yield _element("h2", "All findings")
-    rows = []
-    for row in frame.fillna({"worst_group": "", "verdict": ""}).itertuples():
-        verdict, has_group = getattr(row, "verdict", ""), bool(row.worst_group)
-        rows.append(
-            [
-                row.attribute,
-                _format_criterion(row.criterion),
-                _render_interval(row.estimate, row.conf_low, row.conf_high, ".3f"),
-                f"{row.worst_group}: {row.group_estimate:.3f}" if has_group else "",
-                _element("td", verdict, class_=verdict),
-            ]
+def _render_settings(settings: AuditSettings, details: AuditDetails) -> Iterator[Markup]:
+    yield element("p", f"The predictions for {settings.row_count:,} rows were held to these rules.")
+    rules = [
+        f"{format_criterion(n).capitalize()}: {text}." for n, text in settings.criteria.items()
+    ]
+    if settings.max_dependence is not None:
+        rules.append(
+            f"The limit on departures from each of these is a dependence of "
+            f"{printing.format_limit(settings.max_dependence)}. "
+            "Dependence (the maximal correlation) runs from 0, where the predictions say nothing "
+            "about the group, to 1, where they identify it. Approving 55% of one group and 45% of "
+            "another is a dependence of 0.1. The limit applies to each attribute as a whole, and "
+            "to each group, range, extreme and frequent value of it against all other rows."
         )
-    yield _render_table(["Attribute", "Rule", "Dependence", "Most affected group", "Verdict"], rows)
-    yield _render_list(map(_render_finding, details.findings.itertuples()))
+    if settings.min_ratio:
+        rules.append(
+            f"No group may get a decision at less than {settings.min_ratio:g} times the rate of "
+            "another group. Derived subgroups are checked for a violation against the other rows."
+            + (
+                ""
+                if settings.is_ratio_stated
+                else " Without a threshold, scores are checked for a "
+                "violation at several cuts, and no ratio is certified."
+            )
+        )
+    for name, limit in settings.max_gap.items():
+        rules.append(
+            f"Two groups' {METRIC_TEXTS[name][0].lower()} may differ by at most {limit:g}."
+        )
+    if settings.given:
+        rules.append(
+            f"Only rows that are equal in {', '.join(settings.given)} were compared, because "
+            "the auditor declared these to be legitimate factors. The tables of rates and the "
+            "figures of scores are not adjusted for them."
+        )
+    yield render_list(rules)
+    if settings.design:
+        text = f"The figures and their intervals follow the sampling design: {settings.design}."
+        yield element("p", text)
+    risk = f"{100 * (1 - settings.conf_level):.3g}%"
+    text = f"The chances of a wrong failure and of a wrong pass are each limited to {risk}."
+    yield element("p", text)
 
 
-def _render_exclusions(details: AuditDetails) -> Iterator[_Markup]:
-    yield _element("h2", "What was not tested")
+def _render_exclusions(settings: AuditSettings, details: AuditDetails) -> Iterator[Markup]:
     items: list[object] = [
         "Attributes other than those above, and combinations of more than "
-        f"{details.intersections} of them.",
+        f"{settings.intersections} of them.",
         "Whether these rows represent the people that the model will be used on, whether the true "
         "outcomes are themselves biased, why a difference arises, and whether it is lawful.",
     ]
-    if details.omitted_criteria:
-        items.append(f"These rules: {', '.join(map(_format_criterion, details.omitted_criteria))}.")
-    items += map(_render_finding, details.exclusions.itertuples())
-    yield _render_list(items)
+    if settings.omitted_criteria:
+        items.append(f"These rules: {', '.join(map(format_criterion, settings.omitted_criteria))}.")
+    items += [
+        f"{e.attribute}, {format_criterion(e.criterion)}. {e.text}"
+        for e in details.exclusions.head(MAX_LISTED_FINDINGS).itertuples()
+    ]
+    yield render_list(items)
     dropped = details.dropped_rows
     counts = dropped.filter(like="missing_")
     dropped = dropped[counts.any(axis=1) | dropped["group"].isna()]
     if dropped.empty:
-        yield _element("p", "No row had a missing value.")
+        yield element("p", "No row had a missing value.")
         return
-    yield _element("p", "Rows were left out of the comparisons that needed a missing value.")
+    yield element("p", "Rows were left out of the comparisons that needed a missing value.")
     titles = {"y_pred": "No prediction", "y_true": "No true outcome", "given": "No factor"}
     titles["design"] = "No time, cluster or weight"
     headings = [titles[name.removeprefix("missing_")] for name in counts]
     rows = dropped.fillna({"group": "(attribute missing)"}).itertuples(index=False)
-    yield _render_table(["Attribute", "Group", "Rows", *headings], rows)
+    yield render_table(["Attribute", "Group", "Rows", *headings], rows)

@@ -1,43 +1,30 @@
 """The result of `fairness_audit`."""
 
-import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 __lazy_modules__ = ["pandas"]
 
-import numpy as np
 import pandas as pd
 
-from depstat.results import printing
-from depstat.results.audit.details import AuditDetails, Frame
+from depstat.backend import Seed
+from depstat.results.audit import document, markup, text
+from depstat.results.audit.comparison import AuditComparison
+from depstat.results.audit.details import AuditDetails, AuditSettings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PRINTED_COLUMNS = ["attribute", "criterion", "estimate", "conf_low", "conf_high", "pvalue"]
-OPTIONAL_COLUMNS = ["disparate_impact", "deo", "verdict"]
 
-
-def get_worst_verdict(verdicts: Iterable[Any]) -> str | None:
-    """Return the worst of the verdicts, ignoring None and NaN."""
-    present = set(verdicts)
-    return next((v for v in ("exceeds", "undecided", "within") if v in present), None)
+class FairnessError(AssertionError):
+    """`Audit.check` found a verdict other than "within". The message is the printed audit."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(printing.TableResult):
+class Audit:
     """The dependence of predictions on each attribute, under each criterion.
-
-    Attributes
-    ----------
-    max_dependence : float, dict or None
-        The limit that the verdicts refer to.
-    conf_level : float
-        The confidence level of the intervals and of the one-sided limits.
 
     Examples
     --------
@@ -49,16 +36,166 @@ class Audit(printing.TableResult):
     'exceeds'
     """
 
-    _frame: Frame
-    _group_frame: Frame
+    _settings: AuditSettings
     _details: AuditDetails
-    max_dependence: float | Mapping[Any, float] | None
-    conf_level: float
+    _explain: Callable[..., Any]
 
     @property
     def verdict(self) -> str | None:
         """The worst verdict of any row, or None if no limit was given and no rule is violated."""
-        return get_worst_verdict(self._frame.get("verdict", []))
+        return self._details.verdict
+
+    @property
+    def max_dependence(self) -> float | Mapping[Any, float] | None:
+        """The limit that the verdicts refer to."""
+        return self._settings.max_dependence
+
+    @property
+    def conf_level(self) -> float:
+        """The confidence level of the intervals and of the one-sided limits."""
+        return self._settings.conf_level
+
+    def check(self) -> None:
+        """Raise `FairnessError` unless the verdict is "within", to gate a test or a release.
+
+        Examples
+        --------
+        >>> from depstat import fairness_audit
+        >>> group, decision = ["a", "b"] * 2000, [1, 1, 0, 0] * 1000
+        >>> fairness_audit(y_pred=decision, sensitive_features=group, max_dependence=0.1).check()
+        """
+        if self.verdict != "within":
+            raise FairnessError(f'The verdict is {self.verdict!r}, and must be "within".\n{self}')
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "An audit has three verdicts, so it is neither true nor false. Call `audit.check()`, "
+            'or test `audit.verdict == "within"`.'
+        )
+
+    def get_findings(self) -> pd.DataFrame:
+        """Return every reason for the verdict, the most consequential first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each finding, with its sentence in `text`. `rule` is the argument that is
+            violated or not certified, or a problem of the data. `estimate`, `lower_limit` and
+            `upper_limit` are in the units of its `limit`. `rate` is the share of the `n_obs` rows
+            of `group` that have `outcome`, and `reference_rate` is that of `reference`, or of the
+            other rows if that is missing. At least `n_affected` more of its rows would have the
+            outcome at the rate of all rows. `is_stated` is False for derived subgroups and for cuts
+            of the scores that the user did not choose, which follow the others of their verdict.
+
+        Examples
+        --------
+        >>> from depstat import fairness_audit
+        >>> group, decision = ["a", "b"] * 100, [1, 1, 1, 0] * 50
+        >>> audit = fairness_audit(y_pred=decision, sensitive_features=group, max_dependence=0.1)
+        >>> audit.get_findings().n_affected.tolist()[0]
+        20
+        """
+        return document.tabulate_findings(self._details.findings)
+
+    def get_required_rows(self) -> pd.DataFrame:
+        """Return the groups that are undecided, with the rows that would certify them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `attribute`, `group`, which is missing for a whole attribute, its `rows`, `rows_needed`
+            and `additional_rows`. With `rows_needed`, the group is certified about nine times in
+            ten, if all groups grow in proportion. That assumes no true difference, unless the
+            observed one is significant. It is missing if more rows are unlikely to certify.
+
+        Examples
+        --------
+        >>> from depstat import fairness_audit
+        >>> group, decision = ["a", "b"] * 100, [1, 1, 0, 0] * 50
+        >>> audit = fairness_audit(y_pred=decision, sensitive_features=group, max_dependence=0.1)
+        >>> bool((audit.get_required_rows().additional_rows > 0).all())
+        True
+        """
+        return self._details.required_rows.copy()
+
+    def explain(
+        self, X: Any, model: Any = None, *, criterion: str | None = None, rng: Seed = 0
+    ) -> pd.DataFrame:
+        """Rank the features that carry the dependence from each attribute to the predictions.
+
+        A feature contributes as far as it both moves the predictions and varies with the
+        attribute. This describes the model, and not the causes of the outcome.
+
+        Parameters
+        ----------
+        X : frame or array_like of shape (n, d)
+            The features of the audited rows, in the same order.
+        model : estimator or callable, optional
+            The audited model, or a function of X that returns `y_pred`. Without it, boosted trees
+            from scikit-learn learn the predictions from X, and may confuse features that carry
+            the same information.
+        criterion : str, optional
+            One of the audit's criteria except calibration. The default is the first.
+        rng : int, Generator or None
+            The seed of the sampled rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `attribute`, every `feature` in decreasing order of its `contribution`, a
+            Shapley value. The contributions sum to about the maximal correlation, and a negative
+            one offsets others. `share` divides by their sum, and is NaN unless the dependence is
+            significant. Without `model`, the last row, "(not in X)", holds what X does not predict.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from depstat import fairness_audit
+        >>> age, skill, noise = np.random.default_rng(0).normal(size=(3, 2000))
+        >>> X = {"skill": skill, "tenure": age + noise}
+        >>> audit = fairness_audit(y_pred=skill + X["tenure"], sensitive_features=age)
+        >>> audit.explain(X).feature[0]
+        'tenure'
+        """
+        results = self._details.results.set_index(["attribute", "criterion"])
+        is_significant = (results["pvalue"] <= 1 - self.conf_level).to_dict()
+        return self._explain(is_significant, X, model, criterion, rng)
+
+    def compare(self, other: "Audit") -> AuditComparison:
+        """Compare this audit, before a repair, with `other`, after it.
+
+        Parameters
+        ----------
+        other : Audit
+            The audit of the repaired model, preferably on the same rows and limits.
+
+        Returns
+        -------
+        AuditComparison
+            A printable result with `tidy` and `to_html`. With `y_true` in both audits, it shows
+            the cost in accuracy.
+
+        Examples
+        --------
+        >>> from depstat import fairness_audit
+        >>> group, decision = ["a", "b"] * 100, [1, 1, 1, 0] * 50
+        >>> audit = fairness_audit(y_pred=decision, sensitive_features=group, max_dependence=0.1)
+        >>> audit.compare(audit).tidy().change.tolist()
+        [0.0, 0.0]
+        """
+        if not isinstance(other, Audit):
+            raise TypeError(
+                f"`other` is a {type(other).__name__}. Give a result of `fairness_audit`."
+            )
+        comparison = AuditComparison(
+            (self._settings, self._details), (other._settings, other._details)
+        )
+        if comparison.tidy()["attribute"].isna().all():
+            raise ValueError(
+                "`other` shares no attribute and criterion with this audit. Audit both models with "
+                "the same `sensitive_features` and `criterion`."
+            )
+        return comparison
 
     def tidy(self) -> pd.DataFrame:
         """Return one row for each attribute or intersection, and each criterion or gap.
@@ -69,9 +206,10 @@ class Audit(printing.TableResult):
             `estimate` is the maximal correlation, and `group_estimate` is that of `worst_group`
             against the rest at equal weight. `upper_limit` is the largest one-sided limit of
             either kind. If the predictions are decisions, `disparate_impact` is the lowest rate
-            of favorable decisions in a group divided by the highest, and `deo` is the range of
+            of positive decisions in a group divided by the highest, and `deo` is the range of
             the groups' true positive rates. An intersection's verdict is "too small" if it shows no
-            violation and has too few rows to certify.
+            violation and has too few rows to certify, and it is never better than that of its
+            attributes. With `max_gap`, `gap` is the largest difference between two groups.
 
         Examples
         --------
@@ -82,7 +220,7 @@ class Audit(printing.TableResult):
         >>> audit.tidy().disparate_impact.tolist()
         [0.0]
         """
-        return self._frame.copy()
+        return self._details.results.copy()
 
     def groups(self) -> pd.DataFrame:
         """Return the comparison of each group with the rest, at equal weight.
@@ -103,7 +241,7 @@ class Audit(printing.TableResult):
         >>> audit.groups().n_obs.tolist()
         [100]
         """
-        return self._group_frame.copy()
+        return self._details.groups.copy()
 
     def get_group_metrics(self) -> pd.DataFrame:
         """Return the rates or means of each group, quartile range and intersection.
@@ -113,7 +251,8 @@ class Audit(printing.TableResult):
         pandas.DataFrame
             One row for each attribute, metric and group. The metrics are "selection_rate", "tpr",
             "fpr", "precision" and "accuracy" for decisions, and "mean_prediction", "mean_error"
-            and "mean_absolute_error" for numbers. `n` counts the rows in the denominator, and
+            and "mean_absolute_error" for numbers. More than two classes get the first four for each
+            class, which `label` names. `n` counts the rows in the denominator, and
             `ratio` divides the estimate by the highest one among the groups of at least
             `min_group_size` rows. The intervals are two-sided. They follow the sampling design,
             and are not adjusted for multiplicity or for `given`.
@@ -171,48 +310,39 @@ class Audit(printing.TableResult):
         """
         from depstat.results.audit.report import render_report
 
-        document = render_report(self._frame, self._details, self.verdict, self.conf_level)
-        if path is None:
-            return document
-        Path(path).expanduser().write_text(document, encoding="utf-8")
-        return None
+        return markup.write_or_return(render_report(self._settings, self._details), path)
 
-    def _summary(self) -> printing.Summary:
-        frame, details = self._frame, self._details
-        lines = [f"estimate: maximal correlation, with a {100 * self.conf_level:g}% interval"]
-        lines += [
-            textwrap.fill(f"{name}: {description}", 95, subsequent_indent="  ")
-            for name, description in details.criteria.items()
-        ]
-        if details.design_text:
-            lines.append(
-                textwrap.fill(f"design: {details.design_text}", 95, subsequent_indent="  ")
-            )
-        if details.factor_names:
-            lines.append(f"given: {', '.join(details.factor_names)}")
-        limits = {"max_dependence": details.limit_text, "min_ratio": details.min_ratio}
-        limits |= (
-            {"threshold": details.threshold} if frame["disparate_impact"].notna().any() else {}
-        )
-        if self.verdict:
-            settings = ", ".join(f"{name} = {v}" for name, v in limits.items() if v is not None)
-            lines.append(f"{settings or 'max_gap'}: {self.verdict}")
-        if dropped_count := frame["n_dropped"].max():
-            lines.append(f"rows dropped for missing values: up to {dropped_count:.0f}")
-        table = frame[PRINTED_COLUMNS].join(
-            frame.filter(OPTIONAL_COLUMNS).dropna(axis=1, how="all")
-        )
-        pvalues = table["pvalue"].dropna()
-        formatted = pd.Series(printing.format_pvalue_column(pvalues), pvalues.index)
-        table = table.assign(pvalue=formatted).round(3)
-        notes = [
-            textwrap.fill(
-                f"{row.attribute}, {row.criterion}. {row.note}", 95, subsequent_indent="  "
-            )
-            for row in frame.itertuples()
-            if row.note
-        ]
-        return printing.Summary("Fairness audit", lines, table, notes)
+    def to_json(self, path: str | PathLike[str] | None = None) -> str | None:
+        """Write everything that the report has, in the schema of `docs/audit_json.md`.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            The file to create or replace.
+
+        Returns
+        -------
+        str or None
+            The document if `path` is None.
+
+        Examples
+        --------
+        >>> import json
+        >>> from depstat import fairness_audit
+        >>> group, decision = ["a", "b"] * 100, [1, 1, 1, 0] * 50
+        >>> audit = fairness_audit(y_pred=decision, sensitive_features=group, max_dependence=0.1)
+        >>> json.loads(audit.to_json())["verdict"]
+        'exceeds'
+        """
+        return markup.write_or_return(document.serialize_audit(self._settings, self._details), path)
+
+    def __repr__(self) -> str:
+        return text.format_audit(self._settings, self._details)
+
+    def _repr_html_(self) -> str:
+        from depstat.results.audit.overview import render_overview
+
+        return markup.render_fragment(*render_overview(self._settings, self._details))
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Plot each estimate with its interval, the worst group, and the limit.
@@ -236,39 +366,6 @@ class Audit(printing.TableResult):
         >>> audit.plot().get_xlabel()
         'maximal correlation'
         """
-        from depstat.results.plots import (
-            BLUE,
-            GREY,
-            RED,
-            escape_label,
-            get_or_create_axes,
-            hide_spines,
-        )
+        from depstat.results.audit.plots import plot_estimates
 
-        frame = self._frame.dropna(subset="estimate").reset_index(drop=True)
-        ax, positions = (
-            get_or_create_axes(ax, 8, min(1.5 + 0.45 * len(frame), 30)),
-            np.arange(len(frame)),
-        )
-        ax.hlines(positions, frame["conf_low"], frame["conf_high"], BLUE)
-        ax.plot(frame["estimate"], positions, "o", color=BLUE, label="whole attribute")
-        if frame["group_estimate"].notna().any():
-            label = "worst group, at equal weight"
-            ax.plot(frame["group_estimate"], positions + 0.25, "x", color=RED, label=label)
-        for y, row in frame.dropna(subset="worst_group").iterrows():
-            text = "  " + escape_label(row["worst_group"], 24)
-            ax.text(row["group_estimate"], y + 0.25, text, va="center", fontsize=8, color=RED)
-        limits = self.max_dependence
-        values = set(limits.values()) if isinstance(limits, Mapping) else {limits} - {None}
-        for index, limit in enumerate(values):
-            ax.axvline(limit or 0, color=GREY, linestyle="--", label=None if index else "limit")
-        names = zip(frame["attribute"], frame["criterion"].str.replace("_", " "), strict=True)
-        ax.set_yticks(
-            positions,
-            [f"{escape_label(attribute, 30)}: {criterion}" for attribute, criterion in names],
-        )
-        ax.set(xlabel="maximal correlation", ylim=(len(frame) - 0.4, -0.6))
-        ax.set_xlim(0, ax.get_xlim()[1] * 1.2)
-        ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=9)
-        hide_spines(ax)
-        return ax
+        return plot_estimates(self._details.results, self.max_dependence, ax)
