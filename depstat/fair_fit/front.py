@@ -1,14 +1,15 @@
 """The Pareto front of predictive performance and dependence."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import batched, chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
+from depstat.fair_fit.estimators.frontier import FrontierFit
 from depstat.fair_fit.estimators.predictor import FairPredictor, check_strength
 from depstat.fair_fit.training.devices import CPU, select_device
 from depstat.parallel import check_n_jobs, run_tasks
@@ -125,8 +126,8 @@ def tradeoff(
 ) -> Tradeoff:
     """Fit copies of an estimator at several strengths, and evaluate them on the same rows.
 
-    The copies share their initial weights and batches. On a GPU, and on small data, the built-in
-    networks are trained together as one stack.
+    By default the copies share one network, and come from one path of the solver. Those that train
+    on a penalized loss share their initial weights and batches.
 
     Parameters
     ----------
@@ -170,24 +171,35 @@ def tradeoff(
         raise ValueError("`strengths` is empty. Give at least one, or None for the default.")
     check_n_jobs(n_jobs)
     seed = int(clone(estimator)._start_fit().integers(2**31))
-    template = clone(estimator).set_params(random_state=seed, strength=0, progress=False)
+    template = clone(estimator).set_params(random_state=seed, strength=None, progress=False)
+    template.threshold_ = template.threshold or (0.5 if template.max_gap else None)
+    if not (uses_solver := template._uses_solver()):
+        template.set_params(strength=0)
     prepared, _ = template._prepare_fit(X, y, sensitive_features)
     if strengths is None:
         unit = 1 if is_classifier(estimator) else 2 * template._get_loss_unit()
         strengths = [unit * strength for strength in DEFAULT_STRENGTHS]
     for strength in strengths:
         check_strength(strength)
-    device = select_device(estimator.device, prepared.plan.workload * len(strengths))
-    stacks = batched(strengths, template._get_stack_size(device))
-    results = run_tasks(
-        FairPredictor._fit_strengths,
-        [(template, prepared, stack, device) for stack in stacks],
-        n_jobs=n_jobs if device == CPU else None,
-        unit="fits",
-        progress=estimator.progress,
-        holds_gil=True,
+    models = [copy.copy(template).set_params(strength=strength) for strength in strengths]
+    device = select_device(
+        estimator.device, prepared.plan.workload * (1 if uses_solver else len(models))
     )
-    models = list(chain.from_iterable(results))
+    if uses_solver:
+        frontier = FrontierFit(template, prepared, device)
+        for model in sorted(models, key=lambda model: model.strength):
+            model.module_, model.basis_width_ = template.module_, template.basis_width_
+            model._load_frontier(frontier, prepared, model.strength / model._get_loss_unit())
+    else:
+        results = run_tasks(
+            FairPredictor._fit_by_penalty,
+            [(model, prepared, device) for model in models],
+            n_jobs=n_jobs if device == CPU else None,
+            unit="fits",
+            progress=estimator.progress,
+            holds_gil=True,
+        )
+        models = list(results)
     frame = pd.DataFrame(
         {
             "strength": model.strength,

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from depstat.fair_fit.penalties.registry import resolve_penalty
+from depstat.fairness.fitting.decisions import describe_fit_limits
 from depstat.fairness.verdicts import get_worst_verdict
 from depstat.results.model_summary import ModelSummary, format_row_counts
-from depstat.results.printing import format_limit
 
 
 class FitSummary(ModelSummary):
@@ -30,31 +31,44 @@ class FitSummary(ModelSummary):
     def __init__(self, model: Any) -> None:
         check_is_fitted(model)
         name = model.model if isinstance(model.model, str) else type(model.model).__name__
-        penalty = (
-            f"{resolve_penalty(model.penalty, 'penalty').name}, strength {model.strength_:.4g}"
-        )
+        has_limit = any("verdict" in record for record in model.dependence_)
+        measure = resolve_penalty(model.penalty or "adaptive", "penalty")
+        method = f"{measure.name}, strength {model.strength_:.4g}"
+        if model.basis_width_ is not None:
+            method = f"chi-squared, solved at strength {model.strength_:.4g}"
+            method = (
+                method if model.level_map_ else "none, as the model meets the limits without one"
+            )
         lines = [
-            f"Criterion: {model.criterion}",
-            f"Penalty: {penalty if model.dependence_ else 'none'}",
+            describe_fit_limits(model) if has_limit else f"Criterion: {model.criterion}",
+            f"Penalty: {method if model.dependence_ else 'none'}",
             format_row_counts(model.n_rows_[0], model.n_rows_[1], model.n_dropped_),
         ]
-        if any("verdict" in record for record in model.dependence_):
-            lines[0] += f", max_dependence = {format_limit(model.max_dependence)}"
-        if test_rows := getattr(model, "test_rows_", None):
+        if test_rows := model.test_rows_:
             kind = "cross-fitted training" if test_rows["is_cross_fitted"] else "further"
             lines.append(
                 f"estimate: on {test_rows['count']} {kind} rows, which the fit did not use"
             )
             lines.append("upper_limit: of validation_estimate")
-        if model.rounding_:
-            count = len(model.rounding_.values)
-            lines.append(f"Scores are rounded to {count} values, as exact ones would reveal groups")
+        if (
+            has_limit
+            and model.basis_width_ is not None
+            and model.strength is None
+            and not model.max_gap
+        ):
+            lines.append(
+                "estimate: on the validation rows; validation_estimate and upper_limit: on all rows"
+            )
+        if model.level_map_:
+            lines.append(
+                f"The scores take {len(np.unique(model.level_map_.values, axis=0))} values"
+            )
         super().__init__(
             title=f"{type(model).__name__} ({name})",
             verdict=get_worst_verdict(record.get("verdict") for record in model.dependence_),
             lines=[*lines, "", f"On the {'validation' if model.n_rows_[1] else 'training'} rows:"],
             records=model.dependence_,
             metrics=model.metrics_,
-            baselines=getattr(model, "baselines_", {}),
+            baselines=model.baselines_,
             settings={"strength": model.strength_},
         )

@@ -16,10 +16,23 @@ class FairnessScorer:
     pos_label: Any
     response_method: str | None
 
-    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         attributes = dict(read_attribute_columns(X, self.sensitive))
         predictions = compute_response(estimator, X, self.response_method)
-        return -measure_worst_dependence(y, predictions, attributes, self.criterion, self.pos_label)
+        return -measure_worst_dependence(
+            y, predictions, attributes, self.criterion, self.pos_label, sample_weight
+        )
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn's searches ask each of several scorers, if metadata routing is off."""
+        return True
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=self)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
 
 
 def make_fairness_scorer(
@@ -45,9 +58,9 @@ def make_fairness_scorer(
     Returns
     -------
     callable
-        ``scorer(estimator, X, y)`` returns minus the largest maximal correlation of the output
-        with an attribute or a pair of them, or minus a subgroup's lower confidence limit if that
-        is larger. Greater is better, and 0 is independence.
+        ``scorer(estimator, X, y, sample_weight)`` returns minus the largest maximal correlation of
+        the output with an attribute or a pair of them, or minus a subgroup's lower confidence limit
+        if that is larger. Greater is better, and 0 is independence. Weights are survey weights.
 
     Examples
     --------

@@ -4,17 +4,24 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy.special import expit
 from scipy.stats import ks_2samp
+from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import depstat as ds
 from depstat import FairPostprocessor
-from depstat.fairness.postprocessing import estimator as postprocessing
 from tests.fair_fit.samples import (
     EXPECTED_FAILURES,
     AlternatingGroups,
@@ -30,7 +37,7 @@ for frame in (TRAIN, TEST):
     frame["region"] = (frame.age.rank() // 1000 * 7).astype(int) % 17
 COLUMNS = ["age", "is_female", "skill"]
 HELD_OUT_NOISE = "ignore:On held-out rows"  # that estimate has a standard error of about 0.03
-ANY_VERDICT = "ignore:The validation rows|The fit did not|On held-out rows"
+ANY_VERDICT = "ignore:The validation rows|The fit did not|On held-out rows|Equal rows"
 
 
 class FirstColumnRegressor(RegressorMixin, BaseEstimator):
@@ -40,12 +47,6 @@ class FirstColumnRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return np.asarray(X)[:, 0]
-
-
-@pytest.fixture(autouse=True)
-def seed_tie_generator(monkeypatch):
-    generator = np.random.default_rng(0)
-    monkeypatch.setattr(postprocessing, "_create_tie_generator", lambda: generator)
 
 
 def repair_scores(scores, attributes, **options):
@@ -105,6 +106,7 @@ def test_scores_move_only_as_far_as_limit_requires(rng):
 def test_order_within_group_is_kept(scores, attribute, index):
     attribute = attribute if attribute.nunique() > 1 else pd.Series(np.arange(40) % 2)
     model = repair_scores(scores + attribute.rank().to_numpy() / 4, attribute)
+    assume(model.adjustments_[0].level_map is None)
     repeated = attribute.iloc[[index] * 200].reset_index(drop=True)
     predictions = model.predict(np.linspace(-8, 16, 200)[:, None], repeated)
     assert np.isfinite(predictions).all()
@@ -124,7 +126,7 @@ def test_tied_scores_do_not_identify_group(rng):
 
 
 @pytest.mark.filterwarnings(ANY_VERDICT)
-def test_three_classes_are_adjusted_separately():
+def test_three_classes_meet_the_limit():
     y = np.digitize(TRAIN.wage, [-1000, 1000])
     model = FairPostprocessor(
         LogisticRegression(solver="newton-cholesky"), sensitive="is_female", random_state=0
@@ -145,7 +147,8 @@ def test_three_classes_are_adjusted_separately():
         < 0.15
         < base_gap
     )
-    assert model.summary().verdict == "not met"  # the joint distribution still reveals the group
+    assert model.summary().verdict == "within"
+    assert model.score(TEST[COLUMNS], np.digitize(TEST.wage, [-1000, 1000])) > 0.65
 
 
 @pytest.fixture(scope="module")
@@ -181,20 +184,91 @@ def test_invalid_attributes(fitted):
         FairPostprocessor(Ridge()).fit(X, [1, 2, 3])
 
 
-def test_single_rows_with_discrete_features_get_equal_rates(rng, tmp_path):
+@pytest.mark.filterwarnings(ANY_VERDICT)
+def test_only_identifiers_split_equal_rows(rng, tmp_path):
     group = np.arange(8000) % 2
-    model = repair_scores(rng.integers(2, size=8000) + 1.0 * group, group)
-    model.save(tmp_path / "map")
-    model = FairPostprocessor.load(tmp_path / "map", estimator=model.estimator_)
-    for g in (0, 1):
-        single = [model.predict([[g + i % 2]], [g])[0] for i in range(150)]
-        batch = model.predict(g + np.arange(4000)[:, None] % 2, [g] * 4000)
-        assert ks_2samp(single, batch).statistic < 0.17
+    scores = 1.0 * (rng.random(8000) < 0.2 + 0.4 * group)[:, None]
+    repair_scores(scores[:, 0], group).save(tmp_path / "map")
+    model = FairPostprocessor.load(tmp_path / "map", estimator=FirstColumnRegressor().fit(0, 0))
+    plain, identifiers = model.predict(scores, group), np.arange(8000)
+    assert (pd.Series(plain).groupby([scores[:, 0], group]).nunique() == 1).all()
+    split = model.predict(scores, group, row_ids=identifiers)
+    assert (model.predict(scores[::-7], group[::-7], 1.0 * identifiers[::-7]) == split[::-7]).all()
+    assert ks_2samp(split[group == 0], split[group == 1]).statistic < 0.1
+    assert np.corrcoef(split, scores[:, 0])[0, 1] > 0.5
 
 
-def test_tie_generators_are_independent(monkeypatch):
-    monkeypatch.undo()
-    assert len({postprocessing._create_tie_generator().random() for _ in range(3)}) == 3
+def draw_unequal_quality(rng, n=20_000):
+    """The scores rank better in one group, so no increasing map equalizes the odds."""
+    group, y = rng.integers(2, size=(2, n))
+    shift = 1 + 1.5 * group
+    return expit(shift * (shift * (y - 0.5) + rng.normal(size=n))), y, group
+
+
+@pytest.mark.filterwarnings(HELD_OUT_NOISE)
+def test_solver_equalizes_odds_of_stored_scores(rng, tmp_path):
+    model = FairPostprocessor("precomputed", criterion="equalized_odds", random_state=0)
+    model.fit(*draw_unequal_quality(rng)).save(tmp_path / "map")
+    scores, y, group = draw_unequal_quality(rng)
+    adjusted = FairPostprocessor.load(tmp_path / "map").predict_proba(scores, group)[:, 1]
+    assert (adjusted == model.predict_proba(scores, group)[:, 1]).all()
+    options = {"criterion": "equalized_odds", "max_dependence": 0.1}
+    audit = ds.fairness_audit(y_true=y, y_pred=adjusted, sensitive_features=group, **options)
+    assert audit.verdict != "exceeds"
+    assert audit.tidy().estimate[0] < 0.11
+    assert roc_auc_score(y, adjusted) > 0.74  # the weaker group's is 0.76
+
+
+@pytest.mark.parametrize("rate", ["selection_rate", "tpr", "fpr"])
+def test_gap_holds_on_new_rows(rate, rng):
+    model = FairPostprocessor("precomputed", threshold=0.3, max_gap={rate: 0.03}, random_state=0)
+    model.fit(*draw_unequal_quality(rng, 40_000))
+    scores, y, group = draw_unequal_quality(rng, 40_000)
+    decisions = model.predict(scores, group)
+    assert (decisions == (model.predict_proba(scores, group)[:, 1] >= 0.3)).all()
+    rows = {"selection_rate": y >= 0, "tpr": y == 1, "fpr": y == 0}[rate]
+    assert np.ptp(pd.Series(decisions[rows]).groupby(group[rows]).mean()) < 0.04
+    assert np.mean(decisions == y) > 0.68
+
+
+def test_own_decisions_are_kept_if_nothing_needs_repair(rng):
+    X, group = TRAIN[["skill"]], rng.integers(2, size=16_000)
+    y = np.digitize(TRAIN.wage, [-1500, 0, 1500])
+    for base, target in [
+        (FixedThresholdClassifier(LogisticRegression(), threshold=0.15), y > 2),
+        (SVC(decision_function_shape="ovo"), y),
+        (SVC(decision_function_shape="ovo"), y.clip(1)),
+    ]:
+        base.fit(X[:300], target[:300])
+        model = FairPostprocessor(base, prefit=True, random_state=0).fit(X, target, group)
+        assert (model.predict(X, group) == base.predict(X)).all()
+
+
+def test_load_rejects_other_model_of_categorical_inputs(tmp_path):
+    X = TRAIN[["job", "skill"]].astype({"job": "category"})
+    base, inverted = (
+        make_pipeline(
+            make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough"), Ridge()
+        ).fit(X, sign * TRAIN.wage)
+        for sign in (1, -1)
+    )
+    FairPostprocessor(base, prefit=True, random_state=0).fit(X, TRAIN.wage, TRAIN.sex).save(
+        tmp_path / "map"
+    )
+    FairPostprocessor.load(tmp_path / "map", estimator=base)
+    with pytest.raises(ValueError, match="gives other scores"):
+        FairPostprocessor.load(tmp_path / "map", estimator=inverted)
+
+
+@pytest.mark.filterwarnings(ANY_VERDICT)
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_weights_reach_nested_pipeline(is_routed):
+    y, weights = np.arange(400) % 2 * 1.0, np.where(np.arange(400) % 2, 9.0, 1.0)
+    with config_context(enable_metadata_routing=is_routed):
+        step = Ridge().set_fit_request(sample_weight=True) if is_routed else Ridge()
+        model = FairPostprocessor(make_pipeline(make_pipeline(step)), random_state=0)
+        model.fit(np.zeros((400, 1)), y, np.arange(400) // 200, sample_weight=weights)
+    assert model.estimator_.predict([[0]]) == pytest.approx(0.9, abs=0.02)
 
 
 def test_distinct_rows_keep_prediction_in_any_batch_and_dtype():

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import given
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_validate
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_validate
 
 import depstat as ds
 from tests.fair_fit.samples import draw_numbers, simulate_wages
@@ -30,3 +31,17 @@ def test_score_is_invariant_to_monotone_maps(scores):
     scorer, group = ds.make_fairness_scorer(1), np.arange(30) % 2
     a, b = (scorer(FirstColumnModel(), np.c_[v, group]) for v in (scores, np.exp(scores)))
     assert -1 <= a == b <= 0
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_search_passes_weights_to_scorer(is_routed, rng):
+    """The prediction and the attribute are related only in rows of almost no weight."""
+    attribute, noise = rng.normal(size=(2, 2000))
+    is_heavy = np.arange(2000) % 2 == 0
+    x = np.where(is_heavy, noise, attribute)
+    with sklearn.config_context(enable_metadata_routing=is_routed):
+        model = LinearRegression()
+        model = model.set_fit_request(sample_weight=True) if is_routed else model
+        search = GridSearchCV(model, {}, scoring=ds.make_fairness_scorer(1), cv=2)
+        weighted = search.fit(np.c_[x, attribute], x, sample_weight=is_heavy + 1e-3).best_score_
+        assert weighted > -0.2 > -0.4 > search.fit(np.c_[x, attribute], x).best_score_

@@ -1,5 +1,6 @@
 """The fair classifier."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, override
 
@@ -11,13 +12,15 @@ from torch.nn import functional
 
 from depstat.backend import FloatArray
 from depstat.data import Column
-from depstat.fair_fit.estimators.docstrings import PARAMETERS_AND_ATTRIBUTES
+from depstat.fair_fit.estimators.docstrings import ATTRIBUTES, DECISION_PARAMETERS, PARAMETERS
 from depstat.fair_fit.estimators.predictor import (
     FairPredictor,
     check_finite_target,
     check_same_index,
 )
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
+from depstat.fair_fit.penalties.registry import PenaltyMethod
+from depstat.fairness.fitting.decisions import decide_classes
 from depstat.fairness.performance import measure_classification
 
 MAX_CLASSES = 1000
@@ -26,7 +29,10 @@ MAX_CLASSES = 1000
 class FairClassifier(ClassifierMixin, FairPredictor):
     __doc__ = f"""A classifier with a limit on the dependence of its probabilities on attributes.
 
-    {PARAMETERS_AND_ATTRIBUTES}
+    {PARAMETERS}
+    {DECISION_PARAMETERS}
+
+    {ATTRIBUTES}
     classes_ : ndarray
         The sorted class labels.
 
@@ -39,6 +45,53 @@ class FairClassifier(ClassifierMixin, FairPredictor):
     >>> model.summary().verdict
     'within'
     """
+
+    def __init__(
+        self,
+        model: Any = "mlp",
+        *,
+        criterion: str = "demographic_parity",
+        penalty: PenaltyMethod | None = None,
+        max_dependence: float | dict[Any, float] = 0.1,
+        min_ratio: float | None = 0.8,
+        threshold: float | None = None,
+        max_gap: dict[str, float] | None = None,
+        intersections: int = 2,
+        strength: float | None = None,
+        sensitive: Any = None,
+        pos_label: Any = None,
+        hidden: Sequence[int] = (64, 32),
+        batch_size: int = 4096,
+        learning_rate: float = 5e-3,
+        weight_decay: float = 0.5,
+        max_epochs: int | None = None,
+        validation_fraction: float = 0.25,
+        device: Any = "auto",
+        random_state: Any = None,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(
+            model,
+            criterion=criterion,
+            penalty=penalty,
+            max_dependence=max_dependence,
+            min_ratio=min_ratio,
+            intersections=intersections,
+            strength=strength,
+            sensitive=sensitive,
+            pos_label=pos_label,
+            hidden=hidden,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            weight_decay=weight_decay,
+            max_epochs=max_epochs,
+            validation_fraction=validation_fraction,
+            device=device,
+            random_state=random_state,
+            progress=progress,
+        )
+        self.threshold = threshold
+        self.max_gap = max_gap
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Predict the probability of each class.
@@ -63,7 +116,7 @@ class FairClassifier(ClassifierMixin, FairPredictor):
         return np.hstack([1 - scores, scores]) if self.n_outputs_ == 1 else scores
 
     def predict(self, X: Any) -> Any:
-        """Predict the most probable class.
+        """Predict the most probable class or, with `threshold`, the decision at that probability.
 
         Parameters
         ----------
@@ -81,8 +134,8 @@ class FairClassifier(ClassifierMixin, FairPredictor):
         >>> FairClassifier("linear", strength=0).fit(X, y, group).predict([[1], [0]]).tolist()
         ['yes', 'no']
         """
-        class_indices = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[class_indices]
+        scores = self._predict_scores(X)
+        return self.classes_[decide_classes(scores, self.threshold_ or 0.5)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the accuracy of the predictions.
@@ -144,12 +197,16 @@ class FairClassifier(ClassifierMixin, FairPredictor):
         return self._compute_probabilities(outputs.cpu().double()).numpy()
 
     @override
-    def _compute_constant_scores(self, targets: Tensor) -> FloatArray:
-        return targets.double().mean(0).numpy()
+    def _convert_targets(self, targets: Tensor) -> FloatArray:
+        return targets.double().numpy()
+
+    @override
+    def _convert_base_scores(self, scores: FloatArray) -> FloatArray:
+        return self._convert_to_scores(torch.from_numpy(scores))
 
     @override
     def _compute_metrics(self, scores: FloatArray, target: Column) -> dict[str, float]:
-        return measure_classification(scores, target)
+        return measure_classification(scores, target, self.threshold_ or 0.5)
 
 
 def _get_class_labels(target: Column) -> Any:

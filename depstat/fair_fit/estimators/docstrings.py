@@ -1,16 +1,18 @@
 """The docstring sections that the classifier and the regressor share."""
 
-PARAMETERS_AND_ATTRIBUTES = """Parameters
+PARAMETERS = """Parameters
     ----------
     model : {"mlp", "linear", "boosting"}, torch.nn.Module or estimator
-        "linear" is fitted by L-BFGS, and the others by AdamW. A module is copied. It receives
-        standardized numbers and one-hot categories, and must return logits or unbounded values.
-        For "boosting" or a scikit-learn estimator, a network repairs that model's scores. A
-        pipeline receives the columns of X, and any other estimator the encoded features.
+        The scores of "mlp", "boosting" or a scikit-learn estimator go to a solver, which assigns
+        the most accurate levels that meet the limits. A pipeline receives the columns of X, and
+        any other estimator the encoded features. "linear" and a module are trained on a penalized
+        loss. A module is copied. It receives standardized numbers and one-hot categories, and must
+        return logits or unbounded values.
     criterion : {"demographic_parity", "equalized_odds", "equal_opportunity"}
         The definition of fairness.
-    penalty : str or measure
-        The differentiable measure of dependence, as for `Penalty`.
+    penalty : str or measure, optional
+        A differentiable measure of dependence, as for `Penalty`. It replaces the solver by gradient
+        descent on the penalized loss, where the default measure is "adaptive".
     max_dependence : float or dict
         The limit on the maximal correlation of the score with each attribute and subgroup, as
         `fairness_audit` measures it on validation rows.
@@ -20,7 +22,7 @@ PARAMETERS_AND_ATTRIBUTES = """Parameters
         The largest number of attributes in an intersection that the search constrains.
     strength : float, optional
         A fixed multiple of the penalty to add to the cross-entropy or the mean squared error: the
-        lambda of Mary et al. (2019). It disables the search for `max_dependence`.
+        lambda of Mary et al. (2019). It replaces the limits and the solver.
     sensitive : column name or list of names, optional
         The columns of X that are sensitive attributes. They are excluded from the features, so
         `predict` does not require them.
@@ -35,8 +37,8 @@ PARAMETERS_AND_ATTRIBUTES = """Parameters
     weight_decay : float
         The weight decay of AdamW.
     max_epochs : int, optional
-        The number of epochs, which is doubled while the limit is violated. The default depends on
-        the number of rows.
+        The number of epochs. Under a penalty, it is doubled while the limit is violated. The
+        default depends on the number of rows.
     validation_fraction : float
         The fraction of rows, up to 30,000 rows, held out for the limit and for early stopping. It
         may be 0 if `strength` is set.
@@ -46,14 +48,21 @@ PARAMETERS_AND_ATTRIBUTES = """Parameters
     random_state : int, Generator or RandomState, optional
         The seed of the split, the initial weights and the batches.
     progress : bool
-        Whether to show a progress bar after two seconds.
+        Whether to show a progress bar after two seconds."""
 
-    Attributes
+DECISION_PARAMETERS = """threshold : float, optional
+        The probability of `pos_label`, or of the second class, from which it is predicted. The
+        limits then apply to the decisions only.
+    max_gap : dict, optional
+        Limits on the difference between any two groups in the "selection_rate", "tpr" or "fpr" of
+        the decisions. They replace `criterion`, `max_dependence` and `min_ratio`."""
+
+ATTRIBUTES = """Attributes
     ----------
     module_ : torch.nn.Module
         The fitted network, which takes encoded features.
     strength_ : float
-        The strength at which that network was trained.
+        The strength of the penalty, which is 0 if the unconstrained model meets the limits.
     metrics_ : dict
         The predictive performance on the validation rows.
     baselines_ : dict

@@ -1,10 +1,10 @@
-"""The training runs of a predictor: the search, fixed strengths, and replays on other rows."""
+"""The training runs of a predictor: by gradient descent on the penalized loss."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,15 +16,13 @@ from depstat.data import Column
 from depstat.fair_fit.estimators import modules
 from depstat.fair_fit.estimators.base import StepPlan
 from depstat.fair_fit.estimators.objective import PredictorObjective, prepare_penalty_states
-from depstat.fair_fit.estimators.subgroup_weights import SubgroupKey, SubgroupWeights
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
-from depstat.fair_fit.stages.rounding import ScoreRounding
 from depstat.fair_fit.training.global_state import isolate_training
-from depstat.fair_fit.training.networks import StackedMLP
 from depstat.fair_fit.training.solvers import AdamSolver, LBFGSSolver, Solver
 from depstat.fair_fit.training.trainer import Checkpoint, Evaluation, Schedule, train_models
 from depstat.fairness.criteria import TrainingCriterion
 from depstat.fairness.fitting.constraints import DependenceConstraint
+from depstat.fairness.fitting.decisions import select_limited_outputs
 from depstat.fairness.fitting.splitting import RowSplit
 
 INITIAL_STRENGTH = 2.0
@@ -49,7 +47,7 @@ class PreparedFit:
     criterion: TrainingCriterion
     attributes: list[Column]
     constraint: DependenceConstraint
-    rounds_scores: bool
+    base_scores: FloatArray | None  # of a base model that gives probabilities or values
     kernel: PenaltyKernel
     plan: StepPlan
     seed: int
@@ -63,11 +61,6 @@ class PreparedFit:
         return torch.from_numpy(self.features[self.row_indices[indices]])
 
 
-class RoundSettings(NamedTuple):
-    strength: float
-    subgroup_weights: dict[SubgroupKey, float]
-
-
 class PredictorTrainer:
     """Trains the modules of `estimator` on one split, with the data on `device`."""
 
@@ -75,26 +68,22 @@ class PredictorTrainer:
         self._estimator, self._prepared, self._device = estimator, prepared, device
         self._is_user_module = isinstance(estimator.model, nn.Module)
         self.constraint = prepared.constraint.take(prepared.evaluation_indices)
-        self.history: list[RoundSettings] = []
         with self._isolate():
             self._training, self._validation = self._build_objectives()
 
-    def train_strengths(
-        self, strengths: Sequence[float], *, is_baseline: bool = False
-    ) -> list[Checkpoint]:
-        """Train one model at each fixed strength. Several require a built-in network."""
+    def train_strength(self, strength: float, *, is_baseline: bool = False) -> Checkpoint:
         schedule = self._create_schedule()
         if is_baseline:
             schedule = replace(schedule, n_iter_no_change=2, warm_up_round_count=0)
         with self._isolate() as generator:
-            solver = self._create_solver(self._training, generator, len(strengths))
+            solver = self._create_solver(self._training, generator)
             progress = self._estimator.progress and not is_baseline
             return train_models(
-                solver, self._evaluate_losses, list(strengths), schedule, progress=progress
-            )
+                solver, self._evaluate_losses, [strength], schedule, progress=progress
+            )[0]
 
     def search_strength(self) -> Checkpoint:
-        """Adapt the strength and the subgroups' weights to the constraint, and record `history`."""
+        """Raise the strength while the validation rows violate a limit, and otherwise lower it."""
         limits = self.constraint.limits
         limit = min(limits.get_limit(v.attribute_names) or 1 for v in self.constraint.variables)
         max_strength = MAX_STRENGTH * max(1, (0.1 / limit) ** 2)
@@ -105,48 +94,25 @@ class PredictorTrainer:
             loss = self._validation.compute_output_loss(
                 outputs, None, self._validation.row_indices
             ).item()
-            self.history.append(RoundSettings(strengths[0], subgroups.weights))
             if not np.isfinite(loss):
                 return [Evaluation(loss)]
             scores = self._estimator._convert_to_scores(outputs[0])
-            if self._prepared.rounds_scores:
-                scores = ScoreRounding.fit_scores(scores).round_scores(scores)
-            report = self.constraint.evaluate_outputs(scores)
-            main_ratio = subgroups.update_weights(report)
-            return [Evaluation(loss, report.limit_ratio, main_ratio)]
+            limited = select_limited_outputs(scores, self._estimator.threshold_)
+            return [Evaluation(loss, self.constraint.evaluate_outputs(limited).limit_ratio)]
 
         with self._isolate() as generator:
-            subgroups = self._create_subgroup_weights()
-            solver = self._create_solver(subgroups.objective, generator)
+            solver = self._create_solver(self._training, generator)
             progress = self._estimator.progress
             (best,) = train_models(
                 solver, evaluate_model, [INITIAL_STRENGTH], schedule, progress=progress
             )
         return best
 
-    def replay_history(self, history: list[RoundSettings]) -> FloatArray:
-        """Train with the settings of another search, and return the validation rows' scores."""
-        with self._isolate() as generator:
-            subgroups = self._create_subgroup_weights()
-            solver = self._create_solver(subgroups.objective, generator)
-            for _ in range(self._create_schedule().warm_up_round_count):
-                solver.run_round([0.0])
-            for strength, weights in history:
-                subgroups.set_weights(weights)
-                module = solver.run_round([strength])
-            return self._estimator._convert_to_scores(self._compute_validation_outputs(module)[0])
-
     @contextmanager
     def _isolate(self) -> Iterator[torch.Generator]:
         options = {"uses_global_generator": self._is_user_module}
         with isolate_training(self._prepared.seed, self._device, **options) as generator:
             yield generator
-
-    def _create_subgroup_weights(self) -> SubgroupWeights:
-        prepared = self._prepared
-        return SubgroupWeights(
-            self._training, prepared.constraint.variables, prepared.split.training
-        )
 
     def _build_objectives(self) -> tuple[PredictorObjective, PredictorObjective]:
         prepared, estimator = self._prepared, self._estimator
@@ -198,16 +164,14 @@ class PredictorTrainer:
             return replace(schedule, n_iter_no_change=5, adaptation_rate=1.5, warm_up_round_count=1)
         return schedule
 
-    def _create_solver(
-        self, objective: PredictorObjective, generator: torch.Generator, model_count: int = 1
-    ) -> Solver:
+    def _create_solver(self, objective: PredictorObjective, generator: torch.Generator) -> Solver:
         estimator = self._estimator
         module, width = estimator._build_module(generator), estimator._get_input_width()
         if self._is_user_module:
             modules.check_output_range(module, width)
             if self._device.type == "cuda" and modules.has_python_state(module, width):
                 objective = replace(objective, is_capturable=False)
-        module = (StackedMLP(module, model_count) if model_count > 1 else module).to(self._device)
+        module = module.to(self._device)
         if estimator._is_linear():
             return LBFGSSolver(module, objective, ridge=0.5 / objective.row_count)
         return AdamSolver(
@@ -218,7 +182,6 @@ class PredictorTrainer:
             step_count=self._prepared.plan.steps_per_round,
             learning_rate=estimator.learning_rate,
             weight_decay=estimator.weight_decay,
-            model_count=model_count,
         )
 
     @torch.no_grad()

@@ -36,7 +36,6 @@ class PredictorObjective:
     state: PenaltyState | None
     compute_row_losses: Callable[[Tensor, Tensor], Tensor]
     compute_penalty_scores: Callable[[Tensor], Tensor]
-    subgroup_weights: Tensor | None = None  # of the last attribute columns, updated in place
     is_capturable: bool = True
 
     @property
@@ -94,11 +93,7 @@ class PredictorObjective:
             outputs = outputs[:, : len(indices)]
         scores, state = self.compute_penalty_scores(outputs), self.state.take(indices)
         strengths = strengths.to(outputs.dtype)
-        if self.subgroup_weights is None:
-            return strengths * self.kernel.compute_penalty(scores, state)
-        main_count = state.attributes.shape[1] - len(self.subgroup_weights)
-        weights = torch.cat([strengths.expand(main_count), self.subgroup_weights])
-        return self.kernel.compute_penalty(scores, state, weights)
+        return strengths * self.kernel.compute_penalty(scores, state)
 
 
 def prepare_penalty_states(

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self, override
 
 import numpy as np
@@ -18,52 +17,50 @@ from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.fair_fit.estimators import modules
 from depstat.fair_fit.estimators.base import FairEstimator, StepPlan, TrainingData
 from depstat.fair_fit.estimators.fitting import PredictorTrainer, PreparedFit
+from depstat.fair_fit.estimators.frontier import FrontierFit, build_stack
 from depstat.fair_fit.options import check_number
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
 from depstat.fair_fit.penalties.registry import PenaltyMethod, create_kernel, resolve_penalty
 from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder
 from depstat.fair_fit.preprocessing.features import encode_features, read_features
 from depstat.fair_fit.stages.boosting import BoostedInputs, fit_boosted_inputs, is_pipeline
-from depstat.fair_fit.stages.rounding import ScoreRounding, requires_rounding
 from depstat.fair_fit.summary import FitSummary
 from depstat.fair_fit.training.devices import CPU, select_device, select_inference_device
 from depstat.fair_fit.training.global_state import isolate_training, use_standard_settings
-from depstat.fair_fit.training.networks import StackedMLP, build_mlp
-from depstat.fair_fit.training.trainer import Checkpoint
-from depstat.fairness.comparisons.sampling import thin_by_weight
+from depstat.fair_fit.training.networks import Ensemble, Ramps, build_mlp
 from depstat.fairness.criteria import create_training_criterion
 from depstat.fairness.fitting.constraints import DependenceConstraint
-from depstat.fairness.fitting.splitting import RowSplit
+from depstat.fairness.fitting.decisions import (
+    create_fit_limits,
+    read_threshold,
+    select_limited_outputs,
+)
+from depstat.fairness.fitting.splitting import RowSplit, split_clusters
+from depstat.fairness.frontier.levels import LevelMap
 from depstat.fairness.limits import FairnessLimits
 from depstat.validation import check_choice, warn_caller
 
 LBFGS_PASS_COUNT = 40  # the approximate number of passes over the rows in a linear fit
-MAX_STACKED_OUTPUTS = 64
-# On a CPU, stacking is faster only while the overhead of each operator outweighs its arithmetic.
-MAX_CPU_STACKED_BATCH_SIZE = 1024
-# With fewer rows, a test set would be too small, so the dependence is cross-fitted instead.
-MIN_TEST_SPLIT_ROWS = 8000
+MIN_BATCH_SIZE = 128
+STEPS_PER_EPOCH = 32  # of the default fit, whose loss needs no large batch
 TEST_FRACTION = 0.1
 MIN_TEST_ROWS, MAX_TEST_ROWS = 1500, 20_000
-CROSS_FIT_FOLD_COUNT = 3
-MAX_ROUNDING_CHECK_ROWS = 50_000
+MAX_TEST_FRACTION = 0.25  # of the training rows
 
 
 class FairPredictor(FairEstimator):
     """The base class of `FairClassifier` and `FairRegressor`."""
 
     n_outputs_: int
-    # A model file of format 1 has none of these.
-    boosted_inputs_: BoostedInputs | None = None
-    estimator_: Any = None
-    rounding_: ScoreRounding | None = None
+    threshold: float | None = None  # only a classifier has these two parameters
+    max_gap: dict[str, float] | None = None
 
     def __init__(
         self,
         model: Any = "mlp",
         *,
         criterion: str = "demographic_parity",
-        penalty: PenaltyMethod = "adaptive",
+        penalty: PenaltyMethod | None = None,
         max_dependence: float | dict[Any, float] = 0.1,
         min_ratio: float | None = 0.8,
         intersections: int = 2,
@@ -114,9 +111,13 @@ class FairPredictor(FairEstimator):
         """Convert (n, k) outputs to the scores that a limit applies to."""
         raise NotImplementedError
 
-    def _compute_constant_scores(self, targets: Tensor) -> FloatArray:
-        """Return the (k,) scores of the best model that ignores the features."""
+    def _convert_targets(self, targets: Tensor) -> FloatArray:
+        """Convert the values of `_fit_target` to the units of the scores."""
         raise NotImplementedError
+
+    def _convert_base_scores(self, scores: FloatArray) -> FloatArray:
+        """Convert a base model's logits or values to scores."""
+        return scores
 
     def _compute_metrics(self, scores: FloatArray, target: Column) -> dict[str, float]:
         raise NotImplementedError
@@ -163,20 +164,14 @@ class FairPredictor(FairEstimator):
         """
         prepared, data = self._prepare_fit(X, y, sensitive_features, sample_weight, groups)
         device = select_device(self.device, prepared.plan.workload)
-        trainer = PredictorTrainer(self, prepared, device)
-        if prepared.constraint.has_limit:
-            checkpoint = trainer.search_strength()
+        if self.basis_width_ is None:
+            self._fit_by_penalty(prepared, device)
         else:
-            (checkpoint,) = trainer.train_strengths([(self.strength or 0) / self._get_loss_unit()])
-        is_penalized = bool(checkpoint.strength and data.attributes)
-        baseline = (
-            trainer.train_strengths([0.0], is_baseline=True)[0] if is_penalized else checkpoint
-        )
-        self._load_checkpoint(checkpoint, 0, prepared, trainer.constraint)
-        self._measure_baselines(baseline, prepared, trainer.constraint)
+            frontier = FrontierFit(self, prepared, device)
+            self._load_frontier(frontier, prepared, strength := frontier.search_strength())
+            self.dependence_ = frontier.evaluate_pooled_rows(strength).records
         if prepared.constraint.has_limit:
-            history = trainer.history[: checkpoint.round_number]
-            self._measure_test_dependence(prepared, data, history, device)
+            self._confirm_dependence(prepared, data)
         for record in self.dependence_:
             if record.get("note"):
                 warn_caller(record["note"])
@@ -224,7 +219,7 @@ class FairPredictor(FairEstimator):
         rng = self._start_fit()
         self._check_model()
         criterion = create_training_criterion(self.criterion, self.pos_label)
-        kernel = create_kernel(resolve_penalty(self.penalty, "penalty"), criterion)
+        kernel = create_kernel(resolve_penalty(self.penalty or "adaptive", "penalty"), criterion)
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -238,38 +233,35 @@ class FairPredictor(FairEstimator):
             criterion, data.attributes, target, self._create_limits(data)
         )
         self._warn_of_sensitive_features(features, data)
-        split, seed = (
-            self._split_rows(data, target, constraint.has_limit, rng),
-            int(rng.integers(2**63)),
-        )
-        self.n_rows_, row_indices = [len(split.training), len(split.validation)], data.indices
-        checked = split.training[:MAX_ROUNDING_CHECK_ROWS]
-        rounds_scores = (
-            constraint.has_limit
-            and self.n_outputs_ == 1
-            and requires_rounding(features[row_indices[checked]], constraint.take(checked))
-        )
+        self.threshold_ = read_threshold(self, getattr(self, "classes_", None), 0.5)
+        uses_solver = constraint.has_limit and self._uses_solver()
+        split = self._split_rows(data, target, constraint.has_limit and not uses_solver, rng)
+        seed, row_indices, base_scores = int(rng.integers(2**63)), data.indices, None
+        self.n_rows_ = [len(split.training), len(split.validation)]
+        self.basis_width_: int | None = 0 if uses_solver else None
+        self.boosted_inputs_: BoostedInputs | None = None
+        self.level_map_: LevelMap | None = None
+        self.estimator_: Any = None
+        self.test_rows_: dict[str, Any] | None = None
         if self._has_base_model():
-            raw = self._select_pipeline_input(raw_columns)
+            raw, base_rows = self._select_pipeline_input(raw_columns), split.training
+            if not isinstance(self.model, str):  # it may overfit, so later stages get other rows
+                keys = base_rows if data.clusters is None else data.clusters[base_rows]
+                first, second = split_clusters(keys, target.take(base_rows), 0.5, rng)
+                base_rows, split = (
+                    base_rows[first],
+                    split._replace(training=rng.permutation(base_rows[second])),
+                )
             self.boosted_inputs_, self.estimator_, features = fit_boosted_inputs(
                 self.model,
                 features[row_indices],
                 raw if raw is None else _safe_indexing(raw, row_indices),
                 target,
-                data.attributes,
                 data.weights,
-                split.training,
+                base_rows,
                 seed % 2**31,
             )
-            row_indices = np.arange(len(features))
-        if self._is_linear():
-            plan = StepPlan(
-                10 if constraint.has_limit else 2, 1, LBFGS_PASS_COUNT * len(split.training)
-            )
-        else:
-            plan = self._plan_steps(
-                len(split.training), self.batch_size, default_epoch_count=100, min_step_count=300
-            )
+            row_indices, base_scores = np.arange(len(features)), self._recover_base_scores(features)
         prepared = PreparedFit(
             features=features,
             row_indices=row_indices,
@@ -279,12 +271,46 @@ class FairPredictor(FairEstimator):
             criterion=criterion,
             attributes=data.attributes,
             constraint=constraint,
-            rounds_scores=rounds_scores,
+            base_scores=base_scores,
             kernel=kernel,
-            plan=plan,
+            plan=self._plan_training(constraint.has_limit),
             seed=seed,
         )
         return prepared, data
+
+    def _uses_solver(self) -> bool:
+        """Whether a limit is met by the solver, as opposed to a penalty on the model's own loss."""
+        is_penalized = self.penalty is not None or isinstance(self.model, nn.Module)
+        if is_penalized and self.max_gap:
+            raise ValueError(
+                "`max_gap` has no penalty for gradient descent. Omit `penalty`, and use a built-in "
+                "`model` or a scikit-learn estimator."
+            )
+        return not is_penalized and (self.threshold_ is not None or not self._is_linear())
+
+    def _get_batch_size(self) -> int:
+        if self.basis_width_ is None:
+            return self.batch_size
+        return min(self.batch_size, max(self.n_rows_[0] // STEPS_PER_EPOCH, MIN_BATCH_SIZE))
+
+    def _plan_training(self, has_limit: bool) -> StepPlan:
+        row_count, uses_solver = self.n_rows_[0], self.basis_width_ is not None
+        if self._is_linear() and not uses_solver:
+            return StepPlan(10 if has_limit else 2, 1, LBFGS_PASS_COUNT * row_count)
+        return self._plan_steps(
+            row_count,
+            self._get_batch_size(),
+            default_epoch_count=16 if uses_solver else 100,
+            min_step_count=300,
+        )
+
+    def _recover_base_scores(self, inputs: FloatArray) -> FloatArray | None:
+        """Return a base model's scores for the solver. Mere margins need the network's instead."""
+        base = self if self.estimator_ is None else self.estimator_
+        has_margins = is_classifier(base) and not hasattr(base, "predict_proba")
+        if self.boosted_inputs_ is None or self.basis_width_ is None or has_margins:
+            return None
+        return self._convert_base_scores(self.boosted_inputs_.recover_scores(inputs))
 
     def _select_pipeline_input(self, raw_columns: NamedColumns) -> Any:
         """Return the columns of X that are not sensitive if `model` is a pipeline, or else None."""
@@ -295,13 +321,13 @@ class FairPredictor(FairEstimator):
         return frame if hasattr(self, "feature_names_in_") else frame.to_numpy()
 
     def _split_rows(
-        self, data: TrainingData, target: Column, has_limit: bool, rng: np.random.Generator
+        self, data: TrainingData, target: Column, has_test_rows: bool, rng: np.random.Generator
     ) -> RowSplit:
         split = RowSplit(*data.hold_out_rows(None, target, self.validation_fraction, rng))
-        if not has_limit or len(data.indices) < MIN_TEST_SPLIT_ROWS:
+        if not has_test_rows:
             return split
         size = np.clip(TEST_FRACTION * len(data.indices), MIN_TEST_ROWS, MAX_TEST_ROWS)
-        fraction = min(size / len(split.training), 0.5)
+        fraction = min(size / len(split.training), MAX_TEST_FRACTION)
         training, test = data.hold_out_rows(split.training, None, fraction, rng)
         return RowSplit(training, split.validation, test)
 
@@ -310,6 +336,10 @@ class FairPredictor(FairEstimator):
         check_number("weight_decay", self.weight_decay, 0, 100)
         if self.strength is not None:
             check_strength(self.strength)
+            if self.max_gap:
+                raise ValueError(
+                    "`strength` disables the limit of `max_gap`. Set only one of them."
+                )
         if not data.attributes:
             warn_caller(
                 "No sensitive attribute was given, so the model is fitted without a penalty and "
@@ -317,16 +347,12 @@ class FairPredictor(FairEstimator):
             )
         if self.strength is not None or not data.attributes:
             return FairnessLimits(max_dependence=None, min_ratio=None, intersections=1)
-        if not self.validation_fraction or self.max_dependence is None:
+        if not self.validation_fraction or (self.max_dependence is None and not self.max_gap):
             raise ValueError(
                 f"`max_dependence` is {self.max_dependence} and `validation_fraction` is "
                 f"{self.validation_fraction}. Make both positive, or set `strength`."
             )
-        return FairnessLimits(
-            max_dependence=self.max_dependence,
-            min_ratio=self.min_ratio,
-            intersections=self.intersections,
-        )
+        return create_fit_limits(self)
 
     def _warn_of_sensitive_features(self, features: FloatArray, data: TrainingData) -> None:
         """Warn if a feature duplicates an attribute, which is valid but rarely intended."""
@@ -343,96 +369,68 @@ class FairPredictor(FairEstimator):
                         "uses it and `predict` requires it. To exclude it, name it in `sensitive=`."
                     )
 
-    def _get_stack_size(self, device: torch.device) -> int:
-        """Return how many strengths `_fit_strengths` should train together."""
-        is_stackable = not (self._is_linear() or isinstance(self.model, nn.Module))
-        batch_size = min(self.batch_size, self.n_rows_[0])
-        if not is_stackable or (device == CPU and batch_size > MAX_CPU_STACKED_BATCH_SIZE):
-            return 1
-        return max(1, MAX_STACKED_OUTPUTS // self.n_outputs_)
-
-    def _fit_strengths(
-        self, prepared: PreparedFit, strengths: Sequence[float], device: torch.device
-    ) -> list[Self]:
-        """Return a fitted copy of the estimator for each strength."""
+    def _fit_by_penalty(self, prepared: PreparedFit, device: torch.device) -> Self:
         trainer = PredictorTrainer(self, prepared, device)
-        checkpoints = trainer.train_strengths([s / self._get_loss_unit() for s in strengths])
-        estimators = [copy.copy(self).set_params(strength=strength) for strength in strengths]
-        for index, estimator in enumerate(estimators):
-            estimator._load_checkpoint(checkpoints[index], index, prepared, trainer.constraint)
-        return estimators
+        if prepared.constraint.has_limit:
+            checkpoint = trainer.search_strength()
+        else:
+            checkpoint = trainer.train_strength((self.strength or 0) / self._get_loss_unit())
+        is_penalized = bool(checkpoint.strength and prepared.attributes)
+        baseline = trainer.train_strength(0.0, is_baseline=True) if is_penalized else checkpoint
+        features, scores = prepared.get_features(prepared.evaluation_indices), []
+        for module in (baseline.module, checkpoint.module):
+            self._load_module(module)
+            scores.append(self._compute_inputs(features, None, CPU))
+        self.strength_ = checkpoint.strength * self._get_loss_unit()
+        self._measure_scores(scores[1], scores[0], prepared, trainer.constraint)
+        return self
 
-    def _load_module(self, checkpoint: Checkpoint, index: int) -> None:
-        module = checkpoint.module
+    def _load_frontier(self, frontier: FrontierFit, prepared: PreparedFit, strength: float) -> Self:
+        self.level_map_, self.strength_ = (
+            frontier.get_level_map(strength),
+            strength * self._get_loss_unit(),
+        )
+        scores, unconstrained = map(frontier.compute_validation_scores, (strength, 0.0))
+        self._measure_scores(scores, unconstrained, prepared, frontier.constraint)
+        return self
+
+    def _load_module(self, module: nn.Module) -> None:
         with use_standard_settings(CPU):
-            module = module.extract_model(index) if isinstance(module, StackedMLP) else module
             self.module_ = modules.convert_for_inference(module, self._get_input_width())
 
-    def _load_checkpoint(
+    def _measure_scores(
         self,
-        checkpoint: Checkpoint,
-        index: int,
+        scores: FloatArray,
+        unconstrained: FloatArray,
         prepared: PreparedFit,
         constraint: DependenceConstraint,
     ) -> None:
-        """Set the fitted attributes from model `index`. `constraint` has the evaluation rows."""
-        self._load_module(checkpoint, index)
-        self.strength_ = checkpoint.strength * self._get_loss_unit()
-        scores = self._compute_scores(prepared.get_features(prepared.evaluation_indices), CPU)
-        if prepared.rounds_scores:
-            self.rounding_ = ScoreRounding.fit_scores(scores)
-            scores = self.rounding_.round_scores(scores)
+        """Set the results from the scores of the rows of `constraint`."""
         assert constraint.target is not None
+        constant = self._convert_targets(prepared.targets[prepared.split.training]).mean(0)
         self.metrics_ = self._compute_metrics(scores, constraint.target)
-        self.dependence_ = constraint.evaluate_outputs(scores).records
-
-    def _measure_baselines(
-        self, unconstrained: Checkpoint, prepared: PreparedFit, constraint: DependenceConstraint
-    ) -> None:
-        baseline = copy.copy(self)
-        baseline.rounding_ = None
-        baseline._load_module(unconstrained, 0)
-        scores = baseline._compute_scores(prepared.get_features(prepared.evaluation_indices), CPU)
-        constant = self._compute_constant_scores(prepared.targets[prepared.split.training])
-        assert constraint.target is not None
         self.baselines_ = {
-            "unconstrained": self._compute_metrics(scores, constraint.target),
+            "unconstrained": self._compute_metrics(unconstrained, constraint.target),
             "constant": self._compute_metrics(0 * scores + constant, constraint.target),
         }
+        outputs = select_limited_outputs(scores, self.threshold_)
+        self.dependence_ = constraint.evaluate_outputs(outputs).records
 
-    def _measure_test_dependence(
-        self, prepared: PreparedFit, data: TrainingData, history: list[Any], device: torch.device
-    ) -> None:
-        """Estimate the dependence on rows that influenced neither the weights nor the search."""
-        indices = prepared.split.test
-        if len(indices):
-            scores = self._compute_scores(prepared.get_features(indices), CPU)
+    def _confirm_dependence(self, prepared: PreparedFit, data: TrainingData) -> None:
+        """Audit the test rows if there are any, and otherwise the validation rows."""
+        split = prepared.split
+        if len(indices := split.test):
+            self.test_rows_ = {"count": len(indices), "is_cross_fitted": False}
         else:
-            indices, scores = self._cross_fit_scores(prepared, data, history, device)
-        self.test_rows_ = {"count": len(indices), "is_cross_fitted": not len(prepared.split.test)}
-        cluster_count = None
-        if data.clusters is not None:
-            cluster_count = len(np.unique(data.clusters[prepared.split.validation]))
+            indices = split.validation
+        base_scores = None if prepared.base_scores is None else prepared.base_scores[indices]
+        scores = self._compute_scores(prepared.get_features(indices), base_scores, CPU)
+        cluster_count = (
+            None if data.clusters is None else len(np.unique(data.clusters[split.validation]))
+        )
+        outputs = select_limited_outputs(scores, self.threshold_)
         constraint = prepared.constraint.take(indices)
-        self.dependence_ = constraint.confirm_records(self.dependence_, scores, cluster_count)
-
-    def _cross_fit_scores(
-        self, prepared: PreparedFit, data: TrainingData, history: list[Any], device: torch.device
-    ) -> tuple[Any, FloatArray]:
-        """Score each fold of the training rows by repeating the search's rounds without it."""
-        training, rng = prepared.split.training, np.random.default_rng(prepared.seed)
-        keys = np.arange(len(training)) if data.clusters is None else data.clusters[training]
-        folds = np.unique(keys, return_inverse=True)[1] % CROSS_FIT_FOLD_COUNT
-        indices, scores = [], []
-        for fold in np.unique(folds):
-            kept = np.concatenate([training[folds != fold], prepared.split.validation])
-            indices.append(thin_by_weight(training[folds == fold], data.weights, rng))
-            refit = replace(prepared, split=RowSplit(kept, indices[-1]))
-            scores.append(PredictorTrainer(self, refit, device).replay_history(history))
-        pooled = np.vstack(scores)
-        if prepared.rounds_scores:
-            pooled = ScoreRounding.fit_scores(pooled).round_scores(pooled)
-        return np.concatenate(indices), pooled
+        self.dependence_ = constraint.confirm_records(self.dependence_, outputs, cluster_count)
 
     def _get_input_width(self) -> int:
         boosted_width = len(self.boosted_inputs_.mean) if self.boosted_inputs_ else 0
@@ -448,17 +446,36 @@ class FairPredictor(FairEstimator):
     def _restore_module(self, state: dict[str, Tensor]) -> None:
         is_user_module = isinstance(self.model, nn.Module)
         with isolate_training(0, CPU, uses_global_generator=is_user_module) as generator:
-            module = self._build_module(generator)
+            if self.basis_width_ is None:
+                module = self._build_module(generator)
+            else:
+                ramps = Ramps(state["ramps.columns"], state["ramps.bounds"])
+                module = Ensemble(ramps, build_stack(self, ramps, generator))
             self.module_ = modules.convert_for_inference(module, self._get_input_width())
         self.module_.load_state_dict(state)
 
-    def _compute_scores(self, features: Tensor, device: torch.device) -> FloatArray:
+    def _compute_inputs(
+        self, features: Tensor, base_scores: FloatArray | None, device: torch.device
+    ) -> FloatArray:
+        """Return the scores before any level map, followed by the predictors of the basis."""
         module = self.module_ if device == CPU else copy.deepcopy(self.module_).to(device)
-        features = features.to(device, modules.get_input_dtype(module))
+        features, width = features.to(device, modules.get_input_dtype(module)), self.n_outputs_
         with use_standard_settings(device):
-            outputs = modules.compute_chunked_outputs(module, features, self.n_outputs_)
-        scores = self._convert_to_scores(outputs[0])
-        return self.rounding_.round_scores(scores) if self.rounding_ else scores
+            (outputs,) = modules.compute_chunked_outputs(
+                module, features, width + (self.basis_width_ or 0)
+            )
+        scores = self._convert_to_scores(outputs[:, :width]) if base_scores is None else base_scores
+        return np.hstack([scores, outputs[:, width:].cpu().numpy()])
+
+    def _compute_scores(
+        self, features: Tensor, base_scores: FloatArray | None, device: torch.device
+    ) -> FloatArray:
+        inputs = self._compute_inputs(features, base_scores, device)
+        return (
+            self.level_map_.transform_scores(inputs)
+            if self.level_map_
+            else inputs[:, : self.n_outputs_]
+        )
 
     def _predict_scores(self, X: Any) -> FloatArray:
         raw_columns = self._match_columns(X)
@@ -467,7 +484,9 @@ class FairPredictor(FairEstimator):
             raw = self._select_pipeline_input(raw_columns)
             features = self.boosted_inputs_.compute_inputs(features, self.estimator_, raw)
         device = select_inference_device(self.device, len(features))
-        return self._compute_scores(torch.from_numpy(features), device)
+        return self._compute_scores(
+            torch.from_numpy(features), self._recover_base_scores(features), device
+        )
 
 
 def check_strength(strength: Any) -> float:

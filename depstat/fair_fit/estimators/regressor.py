@@ -8,7 +8,7 @@ from torch import Tensor
 
 from depstat.backend import FloatArray
 from depstat.data import Column
-from depstat.fair_fit.estimators.docstrings import PARAMETERS_AND_ATTRIBUTES
+from depstat.fair_fit.estimators.docstrings import ATTRIBUTES, PARAMETERS
 from depstat.fair_fit.estimators.predictor import (
     FairPredictor,
     check_finite_target,
@@ -20,7 +20,9 @@ from depstat.fairness.performance import measure_regression
 class FairRegressor(RegressorMixin, FairPredictor):
     __doc__ = f"""A regressor with a limit on the dependence of its predictions on attributes.
 
-    {PARAMETERS_AND_ATTRIBUTES}
+    {PARAMETERS}
+
+    {ATTRIBUTES}
 
     Examples
     --------
@@ -106,8 +108,8 @@ class FairRegressor(RegressorMixin, FairPredictor):
         return outputs.cpu().double().numpy() * self.target_scale_ + self.target_mean_
 
     @override
-    def _compute_constant_scores(self, targets: Tensor) -> FloatArray:
-        return self._convert_to_scores(targets.mean(0))
+    def _convert_targets(self, targets: Tensor) -> FloatArray:
+        return self._convert_to_scores(targets)
 
     @override
     def _compute_metrics(self, scores: FloatArray, target: Column) -> dict[str, float]:

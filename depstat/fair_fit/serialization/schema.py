@@ -19,8 +19,8 @@ from depstat.backend import FloatArray
 from depstat.fair_fit.penalties.registry import get_penalties
 from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder, NumericEncoder
 from depstat.fair_fit.stages.boosting import BoostedInputs
-from depstat.fair_fit.stages.rounding import ScoreRounding
 from depstat.fair_fit.stages.trees import TreeEnsemble
+from depstat.fairness.frontier.levels import LevelMap
 
 TAG_KEY = "__kind__"
 
@@ -59,7 +59,9 @@ RECORDS = {
             "has_gaps": "has_missing",
         },
     ),
-    "Rounding": RecordSchema(ScoreRounding, {"edges": "edges", "values": "values"}),
+    "Levels": RecordSchema(
+        LevelMap, {"coefficients": "coefficients", "offsets": "offsets", "values": "values"}
+    ),
     "BoostedInputs": RecordSchema(
         BoostedInputs,
         {"base": "base_trees", "attributes": "attribute_trees", "mean": "mean", "scale": "scale"},
@@ -97,7 +99,9 @@ _PREDICTOR_ATTRIBUTES = _SHARED_ATTRIBUTES | {
     "n_outputs_": "n_outputs_",
     "baselines_": "baselines_",
     "test_rows_": "test_rows_",
-    "rounding_": "rounding_",
+    "level_map_": "level_map_",
+    "basis_width_": "basis_width_",
+    "threshold_": "threshold_",
     "boosted_inputs_": "boosted_inputs_",
     "estimator_": "estimator_",
     "dependence_": "dependence_",

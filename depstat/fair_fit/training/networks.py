@@ -1,14 +1,19 @@
 """Multilayer perceptrons, alone or stacked."""
 
-import copy
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from depstat.backend import FloatArray
 from depstat.validation import check_count
+
+MAX_RAMPS = 96
+MAX_COLUMN_RAMPS = 24
+ROWS_PER_RAMP = 500
 
 
 def create_layer(layer_type: Any, *arguments: int, generator: torch.Generator) -> nn.Module:
@@ -36,7 +41,6 @@ class StackedMLP(nn.Module):
 
     def __init__(self, network: nn.Sequential, model_count: int) -> None:
         super().__init__()
-        self._templates = [network]  # a list keeps the template's parameters unregistered
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         layer: Any
         for layer in network[::2]:
@@ -53,8 +57,57 @@ class StackedMLP(nn.Module):
             values = torch.baddbmm(bias, weight, values.relu())
         return values.mT
 
-    def extract_model(self, index: int) -> nn.Sequential:
-        network = copy.deepcopy(self._templates[0])
-        for layer, weight, bias in zip(network[::2], self.weights, self.biases, strict=True):
-            layer.load_state_dict({"weight": weight[index], "bias": bias[index, :, 0]})
-        return network.eval()
+
+class Ramps(nn.Module):
+    """Appends piecewise linear features of numeric columns (Gorishniy et al. 2022).
+
+    Ramp j rises from -1/2 to 1/2 while column `columns[j]` crosses the interval `bounds[:, j]`.
+    """
+
+    columns: Tensor
+    bounds: Tensor
+
+    def __init__(self, columns: Tensor, bounds: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("columns", columns)
+        self.register_buffer("bounds", bounds)
+
+    @classmethod
+    def fit_features(cls, features: FloatArray) -> "Ramps":
+        """Place the knots at quantiles, with a tied value weighted by the root of its count."""
+        levels = [np.unique(column, return_counts=True) for column in features.T]
+        numeric = [j for j, (values, _) in enumerate(levels) if len(values) > 2]
+        count = min(
+            MAX_RAMPS // max(len(numeric), 1), MAX_COLUMN_RAMPS, len(features) // ROWS_PER_RAMP
+        )
+        columns: list[int] = []
+        bounds: list[tuple[float, float]] = []
+        for j in numeric if count > 1 else []:
+            values, counts = levels[j]
+            quantiles = np.linspace(0, 1, count + 1)
+            knots = np.unique(
+                np.quantile(values, quantiles, weights=counts**0.5, method="inverted_cdf")
+            )
+            columns += [j] * (len(knots) - 1)
+            bounds += pairwise(knots.tolist())
+        options = {"device": "cpu"}
+        return cls(
+            torch.tensor(columns, dtype=torch.int64, **options),
+            torch.tensor(bounds, dtype=torch.float32, **options).reshape(-1, 2).T.contiguous(),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        low, high = self.bounds
+        ramps = ((features[:, self.columns] - low) / (high - low)).clamp(0, 1) - 0.5
+        return torch.cat([features, ramps], dim=1)
+
+
+class Ensemble(nn.Module):
+    """The mean of a stack of networks."""
+
+    def __init__(self, ramps: Ramps, stack: StackedMLP) -> None:
+        super().__init__()
+        self.ramps, self.stack = ramps, stack
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.stack(self.ramps(features)).mean(0)

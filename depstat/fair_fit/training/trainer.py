@@ -38,17 +38,10 @@ class Schedule:
 
 
 class Evaluation(NamedTuple):
-    """A model's validation loss, and the ratio of its constrained value to the limit.
-
-    `main_ratio` is the ratio that the strength controls, if subgroups have weights of their own.
-    """
+    """A model's validation loss, and the ratio of its constrained value to the limit."""
 
     loss: float
     limit_ratio: float = 0.0
-    main_ratio: float | None = None
-
-    def get_main_ratio(self) -> float:
-        return self.limit_ratio if self.main_ratio is None else self.main_ratio
 
     def get_sort_key(self, violation_weight: float) -> tuple[bool, float]:
         if self.limit_ratio <= 1:
@@ -95,7 +88,7 @@ class _Search:
             or self._stale_round_count >= schedule.n_iter_no_change
         )
         if schedule.adapt_strength:
-            factor = compute_update_factor(evaluation.get_main_ratio()) ** schedule.adaptation_rate
+            factor = compute_update_factor(evaluation.limit_ratio) ** schedule.adaptation_rate
             self.strength = float(np.clip(self.strength * factor, *self._strength_bounds))
 
 

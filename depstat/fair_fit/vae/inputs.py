@@ -11,6 +11,7 @@ from depstat.data.containers import NamedColumns
 from depstat.data.reading import read_column_unchecked
 from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder, Encoder
 from depstat.fair_fit.preprocessing.features import build_matrix, is_frame
+from depstat.fairness.fitting.attributes import match_attributes
 
 
 def is_image_batch(X: Any) -> bool:
@@ -42,15 +43,8 @@ def read_codes(z: Any, width: int) -> FloatArray:
 def encode_groups(
     encoders: list[CategoricalEncoder], attributes: NamedColumns, row_count: int
 ) -> FloatArray:
-    """Return one-hot groups. Attributes are matched by name if they have the training names."""
-    if len(attributes) != len(encoders):
-        raise ValueError(
-            f"`sensitive_features` has {len(attributes)} columns, and the model requires the "
-            f"{len(encoders)} used in training. Pass them; in a pipeline, set `sensitive=`."
-        )
-    by_name, columns = dict(attributes), []
-    if len(by_name) == len(encoders) and all(encoder.name in by_name for encoder in encoders):
-        attributes = [(encoder.name, by_name[encoder.name]) for encoder in encoders]
+    """Return one-hot groups. Attributes are matched by name."""
+    attributes, columns = match_attributes(attributes, [e.name for e in encoders]), []
     for encoder, entry in zip(encoders, attributes, strict=True):
         column, missing = read_column_unchecked(*entry)
         if missing.any():

@@ -9,6 +9,7 @@ import numpy as np
 
 from depstat.conditioning.series.model import MIN_SERIES_ROWS
 from depstat.data.design import MIN_CLUSTERS, Design
+from depstat.data.design_arguments import DesignArguments
 from depstat.data.reading import Mask
 from depstat.effect import estimate_effect
 from depstat.fairness.audit.inputs import AuditData, read_audit_data
@@ -108,11 +109,23 @@ def run_hypothesis_test(
 
 
 def measure_worst_dependence(
-    y_true: Any, y_pred: Any, sensitive_features: Any, criterion: str, pos_label: Any
+    y_true: Any,
+    y_pred: Any,
+    sensitive_features: Any,
+    criterion: str,
+    pos_label: Any,
+    sample_weight: Any,
 ) -> float:
     """Return the largest estimate of any attribute or pair, or lower limit of any subgroup."""
     limits = FairnessLimits(max_dependence=None, min_ratio=None)
-    data = read_audit_data(y_true, y_pred, sensitive_features, None, pos_label)
+    data = read_audit_data(
+        y_true,
+        y_pred,
+        sensitive_features,
+        None,
+        pos_label,
+        DesignArguments(sample_weight=sample_weight),
+    )
     (selected,) = select_criteria(criterion, pos_label, data)
     cases = [build_case(s, selected, data, limits) for s in iter_subjects(data, limits, [])]
     results = estimate_hypotheses([case.hypothesis for case in cases], 1 - limits.conf_level)

@@ -1,13 +1,19 @@
 """Limits on what a model's outputs reveal about sensitive attributes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import scipy
 
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column, Variable
+from depstat.data.column import Kind
 from depstat.data.design import INDEPENDENT_ROWS
+from depstat.data.reading import Mask
+from depstat.fairness.audit.gaps import compare_gaps
+from depstat.fairness.audit.metrics import RowMetric
+from depstat.fairness.audit.subjects import AuditedAttribute
 from depstat.fairness.comparisons.estimates import (
     CERTIFIABLE_STANDARD_ERRORS,
     GroupEstimate,
@@ -18,11 +24,13 @@ from depstat.fairness.comparisons.estimates import (
 from depstat.fairness.comparisons.groups import estimate_hypotheses
 from depstat.fairness.comparisons.hypotheses import FairnessHypothesis, build_hypothesis
 from depstat.fairness.comparisons.subgroups import (
+    PRIMARY_KINDS,
     SensitiveVariable,
     build_sensitive_variable,
     select_attribute_sets,
 )
-from depstat.fairness.criteria import Criterion
+from depstat.fairness.criteria import TrainingCriterion
+from depstat.fairness.labels import require_positive_rows
 from depstat.fairness.limits import FairnessLimits
 from depstat.fairness.verdicts import get_worst_verdict, judge_comparison, judge_fit
 
@@ -36,8 +44,6 @@ class ConstraintReport:
 
     records: list[dict[str, Any]]
     limit_ratio: float
-    comparisons: list[list[tuple[GroupEstimate, float]]] = field(default_factory=list)
-    """For each record, its comparisons with their own ratios."""
 
     def get_notes(self) -> list[str]:
         return [record["note"] for record in self.records if record.get("note")]
@@ -47,7 +53,7 @@ class ConstraintReport:
 class DependenceConstraint:
     """The audit's limits on scores, for each attribute and intersection, under one criterion."""
 
-    criterion: Criterion
+    criterion: TrainingCriterion
     variables: list[SensitiveVariable]
     target: Column | None
     limits: FairnessLimits
@@ -57,7 +63,7 @@ class DependenceConstraint:
     @classmethod
     def for_attributes(
         cls,
-        criterion: Criterion,
+        criterion: TrainingCriterion,
         attributes: list[Column],
         target: Column | None,
         limits: FairnessLimits,
@@ -71,7 +77,17 @@ class DependenceConstraint:
 
     @property
     def has_limit(self) -> bool:
-        return self.limits.max_dependence is not None
+        return self.limits.max_dependence is not None or bool(self.limits.max_gap)
+
+    def mark_rate_rows(self, name: str) -> Mask:
+        """Mark the rows in the denominator of the rate `name`. The target has two classes."""
+        assert self.target is not None
+        if name == "selection_rate":
+            return np.ones(len(self.target.data), bool)
+        is_positive = self.target.data == 1
+        if self.criterion.pos_label is not None:
+            is_positive = require_positive_rows(self.target, self.criterion.pos_label)
+        return is_positive if name == "tpr" else ~is_positive
 
     def take(self, indices: IntArray) -> Self:
         variables = [variable.take(indices) for variable in self.variables]
@@ -85,6 +101,8 @@ class DependenceConstraint:
 
         `cluster_count` is the number of clusters among the validation rows, if they have any.
         """
+        if self.limits.max_gap:
+            return records
         revised = []
         for record, (hypothesis, estimates) in zip(
             records, self._audit_outputs(outputs), strict=True
@@ -121,10 +139,27 @@ class DependenceConstraint:
             revised.append(record | update if is_worse else record)
         return revised
 
+    def compute_confirmation_ratio(self, outputs: FloatArray) -> float:
+        """Return a value above 1 if these held-out rows contradict a limit on dependence."""
+        ratios = [0.0]
+        for hypothesis, estimates in self._audit_outputs(outputs):
+            for e in estimates if hypothesis.limit else []:
+                value = e.lower_limit
+                if e.kind == "attribute" and e.is_required and e.estimate > 0:
+                    significance = e.estimate * e.effective_size**0.5 / SIGNIFICANT_STANDARD_ERRORS
+                    value = max(value, e.estimate * min(significance, 1))
+                ratios += [
+                    value / (hypothesis.limit or 1),
+                    2.0 * e.violates_ratio(hypothesis.min_ratio),
+                ]
+        return max(ratios)
+
     def _audit_outputs(
         self, outputs: FloatArray
     ) -> list[tuple[FairnessHypothesis, list[GroupEstimate]]]:
-        scores = Variable(tuple(Column("score", "number", column) for column in outputs.T))
+        kind: Kind = "nominal" if outputs.dtype.kind == "i" else "number"
+        labels = np.arange(outputs.max() + 1).astype(object) if kind == "nominal" else None
+        scores = Variable(tuple(Column("score", kind, column, labels) for column in outputs.T))
         hypotheses = [
             build_hypothesis(self.criterion, scores, variable, self.target, self.limits)
             for variable in self.variables
@@ -133,7 +168,7 @@ class DependenceConstraint:
         return list(zip(hypotheses, results, strict=True))
 
     def evaluate_outputs(self, outputs: FloatArray) -> ConstraintReport:
-        """Evaluate (n, k) scores. The records respect any clusters.
+        """Evaluate (n, k) scores, or (n, 1) integer decisions. The records respect any clusters.
 
         With few clusters, a large dependence is not significant and would pass. The scores must
         therefore also pass as independent rows.
@@ -149,7 +184,7 @@ class DependenceConstraint:
         return replace(stricter, records=report.records)
 
     def _compare_with_limits(self, outputs: FloatArray) -> ConstraintReport:
-        records, comparisons, results = [], [], self._audit_outputs(outputs)
+        records, ratios, results = [], [0.0], self._audit_outputs(outputs)
         is_certifiable = all(
             e.is_certifiable(h.limit)
             for h, estimates in results
@@ -166,17 +201,43 @@ class DependenceConstraint:
                 "estimate": get_overall_estimate(estimates, np.nan),
                 "upper_limit": get_upper_limit(estimates),
             }
-            if limit is not None:
-                comparisons.append(
-                    [
-                        (e, compute_limit_ratio(e, limit, hypothesis.min_ratio, rule))
-                        for e in estimates
-                    ]
-                )
-                record |= _describe_verdict(name, comparisons[-1], limit, hypothesis.min_ratio)
+            if self.limits.max_gap:
+                fields, ratio = self._compare_gaps(hypothesis.sensitive, outputs)
+                record, ratios = record | fields, [*ratios, ratio]
+            elif limit is not None:
+                pairs = [
+                    (e, compute_limit_ratio(e, limit, hypothesis.min_ratio, rule))
+                    for e in estimates
+                ]
+                record |= _describe_verdict(name, pairs, hypothesis)
+                ratios += [ratio for _, ratio in pairs]
             records.append(record)
-        ratio = max((ratio for pairs in comparisons for _, ratio in pairs), default=0.0)
-        return ConstraintReport(records, ratio, comparisons)
+        return ConstraintReport(records, max(ratios))
+
+    def _compare_gaps(
+        self, variable: SensitiveVariable, decisions: IntArray
+    ) -> tuple[dict[str, Any], float]:
+        """Return the fields of a record, and the ratio. A gap passes like a dependence does."""
+        gaps, findings, max_gap = [], [], self.limits.max_gap or {}
+        for name in max_gap:
+            metric = RowMetric(name, decisions[:, 0] == 1, self.mark_rate_rows(name))
+            subject = AuditedAttribute(variable, np.ones(len(decisions), bool), [metric])
+            record, failures = compare_gaps(subject, name, self.limits, 1 - self.limits.conf_level)
+            gaps.append(record["gap"])
+            findings += failures
+        z = scipy.special.ndtri(self.limits.conf_level) / SIGNIFICANT_STANDARD_ERRORS
+        ratios = [
+            np.nan_to_num(
+                min(z * f.estimate / (f.estimate - f.lower_limit), f.upper_limit / f.limit)
+            )
+            for f in findings
+        ]
+        violations = [f.text for f, ratio in zip(findings, ratios, strict=True) if ratio > 1]
+        uncertain = [
+            f"The validation rows are too few to certify `max_gap`. {f.text}" for f in findings
+        ]
+        verdict = judge_fit(" ".join(violations[:1]), " ".join(uncertain[:1]))
+        return {"gap": np.fmax.reduce(gaps), **verdict}, max(ratios, default=0.0)
 
 
 type PassRule = Literal["certify", "estimate", "strict"]
@@ -204,12 +265,23 @@ def compute_limit_ratio(
         elif error_count >= 2 or estimate.stratum is None:
             significance = error_count / SIGNIFICANT_STANDARD_ERRORS
             value = min(bound, estimate.estimate * max(significance, 1))
-    return max(value / limit, estimate.ratio.violation if estimate.ratio else 0.0)
+    ratio_value = estimate.ratio.violation if estimate.ratio else 0.0
+    for ratio in filter(None, [estimate.ratio, estimate.required_ratio] if min_ratio else []):
+        if 0 < ratio.estimate < 1:
+            margin = SIGNIFICANT_STANDARD_ERRORS * ratio.null_standard_error
+            if estimate.kind not in PRIMARY_KINDS:  # the lowest of many needs an adjusted margin
+                margin = np.log(ratio.upper_limit / ratio.estimate)
+            shortfall = (1 - ratio.low) / (1 - (min_ratio or 0))
+            ratio_value = max(
+                ratio_value, min(shortfall, -np.log(ratio.estimate) / max(margin, 1e-9))
+            )
+    return max(value / limit, ratio_value)
 
 
 def _describe_verdict(
-    name: str, comparisons: list[tuple[GroupEstimate, float]], limit: float, min_ratio: float | None
+    name: str, comparisons: list[tuple[GroupEstimate, float]], hypothesis: FairnessHypothesis
 ) -> dict[str, str]:
+    limit, min_ratio = hypothesis.limit, hypothesis.min_ratio
     violation_note = uncertainty_note = ""
     violations = [e for e, ratio in sorted(comparisons, key=lambda pair: -pair[1]) if ratio > 1]
     if violations:
@@ -218,7 +290,7 @@ def _describe_verdict(
             f"The fit did not bring `{name}` within {limit:g}{rule}, for "
             f"{format_group_estimates(violations)}. Relax the limits, or add rows or features."
         )
-    if uncertified := [e for e, _ in comparisons if e.is_required and e.upper_limit > limit]:
+    if uncertified := [e for e, _ in comparisons if judge_comparison(e, hypothesis) == "undecided"]:
         uncertainty_note = (
             f"The validation rows are too few to certify {limit:g} for `{name}`: "
             f"{format_group_estimates(uncertified)}. The fit used the point estimates. "

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d
@@ -28,6 +29,10 @@ def split_target(y: Any) -> NamedColumns:
 
 
 def fit_weighted(estimator: Any, X: Any, y: Any, weights: FloatArray | None) -> Any:
-    """Fit `estimator`, passing any weights to it or to the last step of a pipeline."""
-    prefix = f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
-    return estimator.fit(X, y, **{} if weights is None else {f"{prefix}sample_weight": weights})
+    """Fit `estimator`, with any weights routed to it or else given to a pipeline's last step."""
+    if weights is None:
+        return estimator.fit(X, y)
+    prefix, step = "", estimator
+    while isinstance(step, Pipeline) and not get_config()["enable_metadata_routing"]:
+        prefix, step = f"{prefix}{step.steps[-1][0]}__", step.steps[-1][1]
+    return estimator.fit(X, y, **{f"{prefix}sample_weight": weights})

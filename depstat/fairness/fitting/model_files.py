@@ -11,8 +11,9 @@ import numpy as np
 import safetensors.numpy
 
 from depstat.backend import FloatArray
+from depstat.fairness.fitting.migration import migrate_document
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _compute_checksum(text: str, tensors: dict[str, FloatArray]) -> str:
@@ -57,4 +58,4 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, 
         )
     if metadata.get("sha256") != _compute_checksum(metadata.get("model", ""), tensors):
         raise ValueError(corruption_message)
-    return json.loads(metadata["model"]), tensors
+    return migrate_document(json.loads(metadata["model"]), tensors, version), tensors

@@ -1,7 +1,5 @@
 """The repair of a fitted model's scores. It requires scikit-learn, and not torch."""
 
-import re
-from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
@@ -14,64 +12,59 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from depstat.backend import FloatArray, IntArray
+from depstat.backend import FloatArray
 from depstat.data import Column
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
-from depstat.data.reading import read_column_unchecked
 from depstat.fairness.comparisons.sampling import thin_by_weight
-from depstat.fairness.comparisons.subgroups import select_attribute_sets
-from depstat.fairness.criteria import TrainingCriterion, create_training_criterion
+from depstat.fairness.criteria import create_training_criterion
 from depstat.fairness.fitting.constraints import DependenceConstraint
+from depstat.fairness.fitting.decisions import (
+    create_fit_limits,
+    decide_classes,
+    describe_fit_limits,
+    read_threshold,
+)
 from depstat.fairness.fitting.estimator_support import create_generator, fit_weighted, split_target
-from depstat.fairness.fitting.row_hashes import convert_to_uniform, hash_feature_rows
-from depstat.fairness.fitting.splitting import split_clusters
+from depstat.fairness.fitting.row_hashes import hash_feature_rows
 from depstat.fairness.fitting.training_data import read_training_data
 from depstat.fairness.labels import get_level_keys, has_groups
-from depstat.fairness.limits import FairnessLimits
 from depstat.fairness.performance import measure_classification, measure_regression
-from depstat.fairness.postprocessing.transport import (
-    Attribute,
-    ScoreTransport,
-    TransportPath,
-    plan_stages,
-)
-from depstat.fairness.responses import compute_response, read_attribute_columns
+from depstat.fairness.postprocessing import base_models
+from depstat.fairness.postprocessing.inputs import get_row_labels, hash_row_ids, read_new_attributes
+from depstat.fairness.postprocessing.probes import describe_probe_columns
+from depstat.fairness.postprocessing.repair import RepairProblem
+from depstat.fairness.responses import read_attribute_columns
 from depstat.fairness.verdicts import get_worst_verdict
 from depstat.results.model_summary import ModelSummary, format_row_counts
-from depstat.results.printing import format_limit
 from depstat.validation import check_fraction, warn_caller
-
-BISECTION_STEP_COUNT = 6
-# The map is evaluated on the rows that fitted it, so the search understates the fraction.
-FRACTION_MARGIN = 0.2
-TARGET_BIN_COUNT = 8
-MIN_CONFIRMATION_ROWS = 30
-MIN_REPEAT_COUNT = 3  # of equal rows in `fit`, from which their ties are broken randomly
-DEFAULT_NAME = re.compile(r"sensitive_features(\[\d+\])?|\d+")  # of a column without a name
 
 
 class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
     """Adjusts the scores of any scikit-learn classifier or regressor to meet a fairness limit.
 
     Each score moves part of the way to the pooled distribution's quantile at its rank in its own
-    group, by about the smallest fraction that meets the limits of `fairness_audit`. The order of
-    the scores within a group is kept, except between the scores of more than two classes. If the
-    model gives tied scores, the adjusted ones take at most 200 values, so that none identifies a
-    group. Ties are broken by a hash of the row, except that a row whose features occurred at least
-    three times in `fit` gets a new random draw in each call. Predicting requires the attributes,
-    which may not be lawful in every use.
+    group, by about the smallest fraction that meets the limits of `fairness_audit`. That keeps the
+    order within a group. If no fraction meets them, and for decisions or more than two classes, a
+    solver assigns the rows to the most accurate levels that do. The same input always gets the same
+    output. Predicting requires the attributes, which may not be lawful in every use.
 
     Parameters
     ----------
-    estimator : estimator
-        The classifier or regressor. It receives X unchanged.
+    estimator : estimator or "precomputed"
+        The classifier or regressor, which receives X unchanged. With "precomputed", X holds stored
+        scores of rows that their model was not trained on.
     criterion : {"demographic_parity", "equalized_odds", "equal_opportunity"}
-        The definition of fairness. Equalized odds can be met only if the model ranks about equally
-        well in every group.
+        The definition of fairness.
     max_dependence : float or dict
         The limit on the maximal correlation, as for `fairness_audit`.
     min_ratio : float or None
         The four-fifths rule, as for `fairness_audit`.
+    threshold : float, optional
+        The score of `pos_label`, or of the second class, from which it is predicted. The limits
+        then apply to the decisions only. Otherwise `predict` uses the estimator's own threshold.
+    max_gap : dict, optional
+        Limits on the difference between any two groups in the "selection_rate", "tpr" or "fpr" of
+        the decisions. They replace `criterion`, `max_dependence` and `min_ratio`.
     intersections : int
         The largest number of attributes in an intersection.
     prefit : bool
@@ -90,8 +83,6 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator_ : estimator
         The fitted base model.
-    fraction_ : float
-        How far the scores move, from 0 (unchanged) to 1 (equal distributions).
     dependence_ : list of dict
         For each attribute and intersection, the maximal correlation and the verdict.
     metrics_ : dict
@@ -114,6 +105,8 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         criterion: str = "demographic_parity",
         max_dependence: float | dict[Any, float] = 0.1,
         min_ratio: float | None = 0.8,
+        threshold: float | None = None,
+        max_gap: dict[str, float] | None = None,
         intersections: int = 2,
         prefit: bool = False,
         sensitive: Any = None,
@@ -125,6 +118,8 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         self.criterion = criterion
         self.max_dependence = max_dependence
         self.min_ratio = min_ratio
+        self.threshold = threshold
+        self.max_gap = max_gap
         self.intersections = intersections
         self.prefit = prefit
         self.sensitive = sensitive
@@ -133,7 +128,7 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags, inner = super().__sklearn_tags__(), get_tags(self._get_base_model())
         tags.estimator_type, tags.input_tags = inner.estimator_type, inner.input_tags
         tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
         tags.target_tags.required = True
@@ -184,25 +179,21 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         """
         self._check_options(y)
         self.__dict__.pop("dependence_", None)
-        rng, criterion = (
-            create_generator(self.random_state),
-            create_training_criterion(self.criterion, self.pos_label),
-        )
-        limits = FairnessLimits(
-            max_dependence=self.max_dependence,
-            min_ratio=self.min_ratio,
-            intersections=self.intersections,
-        )
+        rng, limits = create_generator(self.random_state), create_fit_limits(self)
+        criterion = create_training_criterion(self.criterion, self.pos_label)
         (X,), raw_targets = indexable(X), split_target(y)
         raw_attributes = self._collect_attributes(X, sensitive_features)
-        reference = [("X", _get_row_labels(X))]
+        reference = [("X", get_row_labels(X))]
         data = read_training_data(reference, raw_targets, raw_attributes, sample_weight, groups)
         assert data.target is not None
         self.n_dropped_, labels = data.dropped_count, np.asarray(raw_targets[0][1])[data.indices]
         if labels.dtype == object:  # a missing value hides the dtype of the other labels
             labels = pd.Series(labels).infer_objects().to_numpy()
-        if self.prefit:
-            self.estimator_, training = self.estimator, data.indices[:0]
+        if self.prefit or isinstance(self.estimator, str):
+            is_stored, training = isinstance(self.estimator, str), data.indices[:0]
+            self.estimator_ = (
+                base_models.create_stored_model(X, labels) if is_stored else self.estimator
+            )
             indices = thin_by_weight(np.arange(len(labels)), data.weights, rng)
         else:
             training, indices = data.hold_out_rows(None, data.target, self.validation_fraction, rng)
@@ -229,10 +220,27 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         constraint = replace(constraint, is_strict=True)
         is_whole = len(indices) == len(reference[0][1])
         rows = X if is_whole else _safe_indexing(X, data.indices[indices])
-        self._fit_transports(rows, columns, constraint, criterion, rng)
+        self.uses_labels_ = base_models.requires_labels(self.estimator_, rows)
+        self.probe_columns_ = (
+            None if isinstance(self.estimator, str) else describe_probe_columns(rows)
+        )
+        scores = self._compute_base_scores(rows)
+        self.threshold_ = base_models.infer_threshold(self.estimator_, rows, scores)
+        cut = read_threshold(
+            self, getattr(self, "classes_", None), self.threshold_, self._get_middle_score()
+        )
+        self.threshold_ = self.threshold_ if cut is None else cut
+        hashes = hash_feature_rows(rows, len(scores))
+        arguments = scores, columns, constraint, hashes, self.seed_, cut
+        self._fit_adjustments(RepairProblem(*arguments, is_regressor(self)), rng)
         for note in (record["note"] for record in self.dependence_ if record["note"]):
             warn_caller(note)
         return self
+
+    @property
+    def fraction_(self) -> float:
+        """How far the scores move, from 0 (unchanged) to 1 (equal distributions, or levels)."""
+        return self.adjustments_[0].fraction
 
     @property
     def classes_(self) -> Any:
@@ -249,8 +257,10 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         """The column names of the base model."""
         return self.estimator_.feature_names_in_
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
-    def predict_proba(self, X: Any, sensitive_features: Any = None) -> FloatArray:
+    @available_if(lambda self: hasattr(self._get_base_model(), "predict_proba"))
+    def predict_proba(
+        self, X: Any, sensitive_features: Any = None, row_ids: Any = None
+    ) -> FloatArray:
         """Predict adjusted probabilities, which are no longer calibrated within each group.
 
         Parameters
@@ -259,6 +269,9 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
             The input of the estimator.
         sensitive_features : array_like, series or frame, optional
             The attributes of the rows. They are required unless `sensitive` names columns of X.
+        row_ids : array_like of shape (n,), optional
+            A permanent identifier of each row. It lets the adjustment give equal rows different
+            scores, which is more accurate if the features or the stored scores repeat.
 
         Returns
         -------
@@ -273,16 +286,13 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         >>> model.predict_proba([[1]], sensitive_features=["a"])
         array([[0., 1.]])
         """
-        scores = self._predict_scores(X, sensitive_features)
+        scores = self._predict_scores(X, sensitive_features, row_ids)
         return np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
 
-    @available_if(
-        lambda self: (
-            hasattr(self.estimator, "decision_function")
-            and not hasattr(self.estimator, "predict_proba")
-        )
-    )
-    def decision_function(self, X: Any, sensitive_features: Any = None) -> FloatArray:
+    @available_if(lambda self: base_models.has_margins(self._get_base_model()))
+    def decision_function(
+        self, X: Any, sensitive_features: Any = None, row_ids: Any = None
+    ) -> FloatArray:
         """Predict adjusted margins, if the base classifier has no probabilities.
 
         Parameters
@@ -291,6 +301,8 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
             The input of the estimator.
         sensitive_features : array_like, series or frame, optional
             The attributes of the rows, as for `predict_proba`.
+        row_ids : array_like of shape (n,), optional
+            Their identifiers, as for `predict_proba`.
 
         Returns
         -------
@@ -305,10 +317,10 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         >>> model.decision_function([[1]], sensitive_features=["a"]).round()
         array([1.])
         """
-        scores = self._predict_scores(X, sensitive_features)
+        scores = self._predict_scores(X, sensitive_features, row_ids)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any, sensitive_features: Any = None) -> Any:
+    def predict(self, X: Any, sensitive_features: Any = None, row_ids: Any = None) -> Any:
         """Predict labels from the adjusted scores, or adjusted values.
 
         Parameters
@@ -317,6 +329,8 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
             The input of the estimator.
         sensitive_features : array_like, series or frame, optional
             The attributes of the rows, as for `predict_proba`.
+        row_ids : array_like of shape (n,), optional
+            Their identifiers, as for `predict_proba`.
 
         Returns
         -------
@@ -331,13 +345,10 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         >>> model.predict([[1], [0]], sensitive_features=["a", "b"])
         array([1, 0])
         """
-        scores = self._predict_scores(X, sensitive_features)
+        scores = self._predict_scores(X, sensitive_features, row_ids)
         if not is_classifier(self):
             return scores[:, 0]
-        is_binary = scores.shape[1] == 1
-        return self.classes_[
-            1 * (scores[:, 0] > self._get_threshold()) if is_binary else scores.argmax(1)
-        ]
+        return self.classes_[decide_classes(scores, self._get_threshold())]
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
@@ -368,7 +379,7 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         >>> model.score(X, y, sensitive_features=group)
         1.0
         """
-        check_aligned([("X", _get_row_labels(X)), *split_columns(y, "y")])
+        check_aligned([("X", get_row_labels(X)), *split_columns(y, "y")])
         metric = accuracy_score if is_classifier(self) else r2_score
         return float(metric(y, self.predict(X, sensitive_features), sample_weight=sample_weight))
 
@@ -389,17 +400,22 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         [1.0]
         """
         check_is_fitted(self)
+        change = f"Scores move {self.fraction_:.0%} of the way"
+        if level_map := self.adjustments_[0].level_map:
+            change = f"The solver assigns {len(np.unique(level_map.values, axis=0))} values"
         lines = [
-            f"Criterion: {self.criterion}, max_dependence = {format_limit(self.max_dependence)}",
-            f"Scores move {self.fraction_:.0%} of the way; predicting requires the attributes",
+            describe_fit_limits(self),
+            f"{change}; predicting requires the attributes",
             format_row_counts(self.n_rows_[0], self.n_rows_[1], self.n_dropped_),
-            "estimate: on a quarter of the validation rows, with a map fitted on the others",
-            "upper_limit: of validation_estimate",
-            "",
-            "On the validation rows:",
         ]
+        if "validation_estimate" in self.dependence_[0]:
+            lines.append(
+                "estimate: on a quarter of the validation rows, with a map fitted on the others"
+            )
+            lines.append("upper_limit: of validation_estimate")
+        lines += ["", "On the validation rows:"]
         return ModelSummary(
-            title=f"FairPostprocessor ({type(self.estimator).__name__})",
+            title=f"FairPostprocessor ({type(self.estimator_).__name__})",
             verdict=get_worst_verdict(record["verdict"] for record in self.dependence_),
             lines=lines,
             records=self.dependence_,
@@ -430,16 +446,16 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         write_postprocessor(self, path)
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, estimator: Any) -> Self:
+    def load(cls, path: str | PathLike[str], *, estimator: Any = None) -> Self:
         """Read a file that `save` wrote, without running any code from it.
 
         Parameters
         ----------
         path : str or path-like
             The file.
-        estimator : estimator
-            The fitted base model: the `estimator_` of the post-processor that was saved. If it
-            accepts numeric rows, a model that gives other scores raises ValueError.
+        estimator : estimator, optional
+            The fitted base model: the `estimator_` of the post-processor that was saved. A model
+            that gives other scores on synthetic rows raises ValueError. Stored scores need none.
 
         Returns
         -------
@@ -462,18 +478,18 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         return read_postprocessor(cls, path, estimator)
 
     def _check_options(self, y: Any) -> None:
-        if not hasattr(self.estimator, "__sklearn_tags__") or not (
-            is_classifier(self) or is_regressor(self)
-        ):
+        is_model = hasattr(self.estimator, "__sklearn_tags__") and (
+            is_classifier(self.estimator) or is_regressor(self.estimator)
+        )
+        if not (is_model or (isinstance(self.estimator, str) and self.estimator == "precomputed")):
             raise ValueError(
-                f"`estimator` is {self.estimator!r}. Give a scikit-learn classifier or regressor."
+                f"`estimator` is {self.estimator!r}. Give a scikit-learn classifier or regressor, "
+                'or "precomputed".'
             )
         if y is None:
             raise ValueError("FairPostprocessor requires y to be passed, but the target y is None.")
         check_fraction("validation_fraction", self.validation_fraction, 0.3)
-        if self.max_dependence is None:
-            raise ValueError("`max_dependence` is None. Give a limit, such as 0.1.")
-        if self.prefit:
+        if self.prefit and is_model:
             check_is_fitted(
                 self.estimator, msg="`prefit` is True, and %(name)s is not fitted. Fit it first."
             )
@@ -496,106 +512,52 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
             )
         return columns
 
-    def _get_threshold(self) -> float:
+    def _get_base_model(self) -> Any:
+        if isinstance(self.estimator, str):
+            return getattr(self, "estimator_", base_models.StoredProbabilities())
+        return self.estimator
+
+    def _get_middle_score(self) -> float:
         return 0.0 if hasattr(self, "decision_function") else 0.5
 
+    def _get_threshold(self) -> float:
+        return self._get_middle_score() if self.threshold_ is None else self.threshold_
+
     def _compute_base_scores(self, X: Any) -> FloatArray:
-        """Return (n, k) scores, with one column for two classes."""
-        scores = compute_response(self.estimator_, X)
-        if is_classifier(self) and self._get_threshold() and not hasattr(self, "predict_proba"):
-            scores = scores[:, None] == self.classes_  # the classifier only predicts labels
-        scores = np.asarray(scores, np.float64).reshape(len(scores), -1)
-        if not np.isfinite(scores).all():
-            raise ValueError("`estimator` returned NaN or infinity. Check its input and its fit.")
-        return scores[:, 1:] if scores.shape[1] == 2 else scores
+        has_scores = hasattr(self, "predict_proba") or hasattr(self, "decision_function")
+        uses_labels = self.uses_labels_ or (is_classifier(self) and not has_scores)
+        return base_models.compute_base_scores(self.estimator_, X, uses_labels=uses_labels)
 
-    def _draw_tie_noise(self, hashes: IntArray, rng: np.random.Generator) -> FloatArray:
-        """Return uniform values: a hash of the row, or random ones if it repeated in `fit`."""
-        noise = convert_to_uniform(hashes, self.seed_)
-        # Any function of the features would put all equal rows on one side of a threshold.
-        is_repeated = np.isin(hashes, self.repeated_row_hashes_)
-        noise[is_repeated] = rng.random(is_repeated.sum())
-        return noise
-
-    def _combine_columns(self, columns: list[FloatArray]) -> FloatArray:
-        scores = np.column_stack(columns)
-        if len(columns) > 1 and self._get_threshold():
-            scores = (scores + 1e-12) / (scores + 1e-12).sum(1, keepdims=True)
-        return scores
-
-    def _transform_scores(
-        self,
-        transports: list[ScoreTransport],
-        scores: FloatArray,
-        attributes: list[Attribute],
-        noise: FloatArray,
-    ) -> FloatArray:
-        pairs = zip(transports, scores.T, strict=True)
-        return self._combine_columns([t.transform_scores(s, attributes, noise) for t, s in pairs])
-
-    def _fit_transports(
-        self,
-        X: Any,
-        columns: list[Column],
-        constraint: DependenceConstraint,
-        criterion: TrainingCriterion,
-        rng: np.random.Generator,
-    ) -> None:
-        scores, target = self._compute_base_scores(X), constraint.target
+    def _fit_adjustments(self, problem: RepairProblem, rng: np.random.Generator) -> None:
+        """Fit the adjustment and, if rows repeat, a second one that splits them by identifier."""
+        repair, target = problem.find_repair(), problem.constraint.target
         assert target is not None
-        self.has_ties_ = bool(
-            np.unique(scores[:, 0], return_counts=True)[1].max() > max(1, len(scores) / 2000)
-        )
-        self.repeated_row_hashes_, noise = np.zeros(0, np.int64), np.full(len(scores), 0.5)
-        if self.has_ties_:
-            hashes = hash_feature_rows(X, len(scores))
-            distinct_hashes, counts = np.unique(hashes, return_counts=True)
-            self.repeated_row_hashes_ = distinct_hashes[counts >= MIN_REPEAT_COUNT]
-            noise = self._draw_tie_noise(hashes, rng)
-        strata = _assign_strata(criterion, target)
-        plan = plan_stages(columns, select_attribute_sets(len(columns), self.intersections))
-
-        def select_attributes(rows: Any) -> list[Attribute]:
-            return [(column.take(rows), np.zeros(len(scores), bool)[rows]) for column in columns]
-
-        def fit_paths(rows: Any) -> list[TransportPath]:
-            arguments = select_attributes(rows), strata[rows], noise[rows], plan, self.has_ties_
-            return [TransportPath(column[rows], *arguments) for column in scores.T]
-
-        paths, attributes = fit_paths(slice(None)), select_attributes(slice(None))
-
-        def compute_ratio(fraction: float) -> float:
-            # The constraint depends only on the order of a score. Each class is moved separately.
-            ranks = (path.rank_outputs(fraction)[:, None] for path in paths)
-            return max(constraint.evaluate_outputs(values).limit_ratio for values in ranks)
-
-        self.fraction_ = _search_fraction(compute_ratio)
-        self.transports_ = [path.create_transport(self.fraction_) for path in paths]
-        adjusted = self._transform_scores(self.transports_, scores, attributes, noise)
-        self.metrics_ = self._measure_performance(adjusted, target)
+        self.adjustments_, records = [repair.adjustment], problem.confirm_repair(repair, rng)
+        if repair.adjustment.fraction and problem.has_repeated_rows:
+            split = replace(
+                problem, hashes=rng.integers(2**63, size=len(target.data))
+            ).find_repair()
+            if split.report.limit_ratio <= max(repair.report.limit_ratio, 1):
+                self.adjustments_.append(split.adjustment)
+            if split.report.limit_ratio <= 1 < repair.report.limit_ratio:
+                remedy = (
+                    "Equal rows must be split to meet the limits, so pass `row_ids` to predict. "
+                )
+                records = [r | {"note": remedy + r["note"]} if r["note"] else r for r in records]
+        scores = problem.scores
         constant = (
             target.data.mean()
             if scores.shape[1] == 1
             else np.bincount(target.data, minlength=scores.shape[1])
         )
-        offset = 0.5 - self._get_threshold() if is_classifier(self) else 0
+        offset = 0.5 - self._get_middle_score() if is_classifier(self) else 0
+        self.metrics_ = self._measure_performance(
+            problem.transform_scores(repair.adjustment), target
+        )
         self.baselines_ = {
             "unconstrained": self._measure_performance(scores, target),
             "constant": self._measure_performance(0 * scores + constant - offset, target),
         }
-        records = constraint.evaluate_outputs(adjusted).records
-        clusters = columns[0].design.clusters
-        cluster_count = None if clusters is None else len(np.unique(clusters))
-        if len(scores) >= 4 * MIN_CONFIRMATION_ROWS and cluster_count != 1:
-            if clusters is None:
-                second, first = np.split(rng.permutation(len(scores)), [len(scores) // 4])
-            else:
-                first, second = split_clusters(clusters, None, 1 / 4, rng)
-            transports = [path.create_transport(self.fraction_) for path in fit_paths(first)]
-            held_out = self._transform_scores(
-                transports, scores[second], select_attributes(second), noise[second]
-            )
-            records = constraint.take(second).confirm_records(records, held_out, cluster_count)
         self.dependence_ = records
 
     def _measure_performance(self, scores: FloatArray, target: Column) -> dict[str, float]:
@@ -603,101 +565,21 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
             return measure_classification(scores, target, self._get_threshold())
         return measure_regression(scores, target)
 
-    def _predict_scores(self, X: Any, sensitive_features: Any) -> FloatArray:
+    def _predict_scores(self, X: Any, sensitive_features: Any, row_ids: Any) -> FloatArray:
         check_is_fitted(self)
         scores, raw_columns = (
             self._compute_base_scores(X),
             self._collect_attributes(X, sensitive_features),
         )
-        names = self.attribute_names_
-        if len(raw_columns) != len(names):
-            raise ValueError(
-                f"`sensitive_features` has {len(raw_columns)} columns. Pass the {len(names)} that "
-                f"were used in `fit`: {names}."
-            )
-        check_aligned([("X", _get_row_labels(X)), *raw_columns])
-        raw_columns = _match_attributes(raw_columns, names)
-        attributes = [read_column_unchecked(*entry) for entry in raw_columns]
-        for attribute, keys in zip(attributes, self.attribute_keys_, strict=True):
-            _check_new_attribute(attribute, keys)
-        noise = np.full(len(scores), 0.5)
-        if self.has_ties_:
-            noise = self._draw_tie_noise(hash_feature_rows(X, len(scores)), _create_tie_generator())
-        return self._transform_scores(self.transports_, scores, attributes, noise)
-
-
-def _create_tie_generator() -> np.random.Generator:
-    """Return an unseeded generator, because a seeded one would repeat its draws after `load`."""
-    return np.random.default_rng()
-
-
-def _match_attributes(raw_columns: NamedColumns, names: list[str]) -> NamedColumns:
-    """Return the columns in the order of `names`. Unnamed ones are matched by position."""
-    remaining, matched = list(raw_columns), {}
-    for index, name in enumerate(names):
-        if name in (remaining_names := [entry[0] for entry in remaining]):
-            matched[index] = remaining.pop(remaining_names.index(name))
-    unmatched_indices = [index for index in range(len(names)) if index not in matched]
-    for index, entry in zip(unmatched_indices, remaining, strict=True):
-        if not (DEFAULT_NAME.fullmatch(entry[0]) or DEFAULT_NAME.fullmatch(names[index])):
-            raise ValueError(
-                f"`sensitive_features` has the columns {[name for name, _ in raw_columns]}, and "
-                f"`fit` used {names}. Pass those columns, or rename {entry[0]!r}."
-            )
-        matched[index] = entry
-    return [matched[index] for index in range(len(names))]
-
-
-def _get_row_labels(X: Any) -> Any:
-    """Return a column with the length and any index of X."""
-    row_count = (
-        X.shape[0]
-        if hasattr(X, "shape")
-        else len(X)
-        if hasattr(X, "__len__")
-        else len(np.asarray(X))
-    )
-    return pd.Series(0, X.index) if isinstance(X, pd.DataFrame | pd.Series) else np.zeros(row_count)
-
-
-def _check_new_attribute(attribute: Attribute, keys: list[str] | None) -> None:
-    column, missing = attribute
-    observed = column.take(~missing)
-    if keys is None and len(observed.data) and column.labels is not None:
-        raise ValueError(f"`{column.name}` was numeric in `fit`, and is not now. Convert it.")
-    unseen = sorted(set(get_level_keys(observed)) - set(keys)) if keys else []
-    if unseen or missing.any():
-        cause = f"the unseen groups {unseen[:5]}" if unseen else f"{missing.sum():,} missing values"
-        warn_caller(
-            f"`{column.name}` has {cause}. Those rows are not adjusted for it, so the limit may "
-            "not hold for them. Correct the values, or fit again on rows that include them."
-        )
-
-
-def _assign_strata(criterion: TrainingCriterion, target: Column) -> IntArray:
-    """Return the stratum of each row, with -1 where the criterion does not apply."""
-    membership, values = criterion.stratify_column(target)
-    if membership is not None:
-        return np.where(membership.any(0), membership.argmax(0), -1)
-    if values is None:
-        return np.zeros(len(target.data), np.intp)
-    return np.digitize(
-        values, np.quantile(values, np.arange(1, TARGET_BIN_COUNT) / TARGET_BIN_COUNT), right=True
-    )
-
-
-def _search_fraction(compute_ratio: Callable[[float], float]) -> float:
-    """Bisect for the smallest fraction whose ratio is at most 1, or else nearest to that."""
-    ratios = {0.0: compute_ratio(0.0)}
-    if ratios[0.0] <= 1:
-        return 0.0
-    low, high = 0.0, 1.0
-    for _ in range(BISECTION_STEP_COUNT):
-        middle = (low + high) / 2
-        ratios[middle] = compute_ratio(middle)
-        low, high = (middle, high) if ratios[middle] > 1 else (low, middle)
-    padded = high + FRACTION_MARGIN * (1 - high)
-    ratios[padded] = compute_ratio(padded)
-    if ratios[padded] <= 1:
-        return padded
-    return min(ratios, key=lambda fraction: (max(ratios[fraction], 1), fraction))
+        check_aligned([("X", get_row_labels(X)), *raw_columns])
+        attributes = read_new_attributes(raw_columns, self.attribute_names_, self.attribute_keys_)
+        adjustment, hashes = self.adjustments_[0], np.zeros(len(scores), np.int64)
+        identifiers = None if row_ids is None else hash_row_ids(row_ids, X)
+        if identifiers is not None and len(self.adjustments_) > 1:
+            adjustment, hashes = self.adjustments_[1], identifiers
+        elif adjustment.uses_hashes:
+            hashes = hash_feature_rows(X, len(scores))
+        scores = adjustment.transform_scores(scores, attributes, hashes, self.seed_)
+        if len(adjustment.transports) > 1 and self._get_middle_score():  # only in format 2
+            scores = (scores + 1e-12) / (scores + 1e-12).sum(1, keepdims=True)
+        return scores

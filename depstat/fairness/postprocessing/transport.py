@@ -104,7 +104,7 @@ def plan_stages(
     return stages + [(axes, CRITICAL_STATISTIC) for axes in refinements]
 
 
-def _iter_cells(
+def iter_cells(
     axes: list[Axis], attributes: list[Attribute]
 ) -> Iterator[tuple[IntArray, FloatArray]]:
     for corners in product(*(axis.locate_rows(attributes) for axis in axes)):
@@ -145,7 +145,7 @@ class TransportStage:
             np.bincount(
                 cells * shape[1] * shape[2] + offsets, weights * (strata >= 0), int(np.prod(shape))
             )
-            for cells, weights in _iter_cells(axes, attributes)
+            for cells, weights in iter_cells(axes, attributes)
         )
         cumulative = np.reshape(counts, shape).cumsum(-1)
         sizes, pooled = cumulative[..., -1] + 1e-12, cumulative.sum(0)
@@ -176,7 +176,7 @@ class TransportStage:
         return scores + sum(
             weights
             * (table[cells, points] * (1 - fractions) + table[cells, points + 1] * fractions)
-            for cells, weights in _iter_cells(self.axes, attributes)
+            for cells, weights in iter_cells(self.axes, attributes)
         )
 
 

@@ -72,7 +72,7 @@ def test_small_validation_set_warns():
     assert model.summary().verdict == "undecided"
     (row,) = model.summary().tidy().itertuples()
     assert row.validation_estimate <= 0.1
-    assert "900 cross-fitted training rows" in str(model.summary())
+    assert "estimate: on the validation rows" in str(model.summary())
     assert row.auc_constant == 0.5 < row.auc < row.auc_unconstrained + 0.005
 
 

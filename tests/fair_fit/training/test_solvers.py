@@ -37,8 +37,8 @@ def captured_graphs(monkeypatch):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_stacked_networks_equal_separate_fits(device):
-    estimator = FairClassifier(device=device, **OPTIONS)
+def test_penalized_front_equals_separate_fits(device):
+    estimator = FairClassifier(device=device, penalty="adaptive", **OPTIONS)
     front = tradeoff(estimator, X, FRAME.rich, sensitive_features=FRAME.age, strengths=[0, 0.3, 1])
     for stacked in front.estimators:
         expected = FairClassifier(**stacked.get_params()).fit(X, FRAME.rich, FRAME.age)

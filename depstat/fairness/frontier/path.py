@@ -1,0 +1,180 @@
+"""The solutions for all strengths of the penalty, and the search for the weakest that passes.
+
+The chi-squared penalty of Mary et al. (2019) is convex in the assignment of rows to levels. At the
+optimum, a row's cost for a level is linear in its score and in the expected basis of its attributes
+(Xian and Zhao 2024).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from depstat.backend import NUMPY, Backend, FloatArray, IntArray, get_namespace, to_numpy
+from depstat.fairness.frontier.dual import DualProblem, solve_dual
+from depstat.fairness.frontier.levels import LevelMap
+
+LEVEL_COUNT = 16  # of equal shares; on Adult they cost 0.003 in AUC
+MAX_DIRECTIONS = 20  # of the basis; Newton's method takes cubic time in them
+MIN_DIRECTION_Z = 3  # a direction that is not predicted this well would only add noise
+MAX_SOLVER_ROWS = 200_000
+COST_SCALE = 0.3  # the standard deviation of the scores, in the units of the temperatures
+TEMPERATURES = (1e-2, 2e-3, 3e-4)  # the first two only give a starting point
+CORRECTION_COUNT = 3
+STRENGTHS = 0.03 * 3.0 ** np.arange(9)
+BISECTION_STEP_COUNT = 3
+MAX_EXCESS_RATIO = 1.1  # of the lowest ratio to the limits, if no strength passes
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairRows:
+    """The rows that fit the levels, in random order."""
+
+    scores: FloatArray  # (n, 1), or (n, classes) for more than two classes
+    predictors: FloatArray  # (n, d)
+    regression: FloatArray  # (d, columns), from `predictors` to the expected `basis`
+    basis: FloatArray  # (n, columns)
+    targets: FloatArray  # like `scores`; their means in each level become its output
+    weights: FloatArray | None = None
+    threshold: float | None = None  # if given, there are two levels
+    is_regression: bool = False
+    level_count: int = LEVEL_COUNT  # of one score without a threshold
+    hashes: IntArray | None = None  # if given, they split rows between levels of equal cost
+
+    @property
+    def inputs(self) -> FloatArray:
+        return np.hstack([self.scores, self.predictors])
+
+
+class SolverPath:
+    """Solves for one strength at a time, from the solution of the nearest weaker one."""
+
+    def __init__(self, rows: RepairRows, backend: Backend = NUMPY) -> None:
+        self._rows, self._inputs, self._backend = rows, rows.inputs, backend
+        weights = np.ones(len(rows.scores)) if rows.weights is None else rows.weights
+        self._weights = weights / weights.sum()
+        self._slopes, self._offsets = _build_costs(rows)
+        self._has_equal_shares = rows.threshold is None and rows.scores.shape[1] == 1
+        self._directions, observed, self._variances = _select_directions(rows, self._weights)
+        self._means = self._weights @ rows.predictors @ self._directions
+        design = rows.predictors @ self._directions - self._means
+        # The first row of the design fixes the shares. Free shares get a ridge that cancels it.
+        ones = np.ones((len(design), 1))
+        arrays = (
+            rows.scores @ self._slopes + self._offsets,
+            np.hstack([ones, design]),
+            np.hstack([ones, observed]),
+        )
+        self._costs, self._design, self._observed = (self._transfer(values.T) for values in arrays)
+        targets = np.zeros((len(self._design), len(self._offsets)))
+        targets[0] = self._has_equal_shares / len(self._offsets)
+        self._states = {0.0: (self._transfer(0 * targets), self._transfer(targets))}
+
+    def _transfer(self, values: FloatArray) -> Any:
+        return self._backend.from_numpy(np.ascontiguousarray(values, np.float32))
+
+    def solve(self, strength: float) -> LevelMap:
+        start = max(s for s in self._states if s < strength)
+        (multipliers, targets), count = self._states[start], len(self._offsets)
+        ridge = np.r_[
+            0 if self._has_equal_shares else 1e9, 2 / (count * strength * self._variances)
+        ]
+        weights, ridge = (
+            self._transfer(self._weights),
+            self._transfer(ridge[:, None].repeat(count, 1)),
+        )
+        xp, levels = get_namespace(weights), self._transfer(np.arange(count)[:, None])
+        for temperature in TEMPERATURES[-1 if start else 0 :] + TEMPERATURES[-1:] * (
+            CORRECTION_COUNT - 1
+        ):
+            problem = DualProblem(self._costs, self._design, weights, targets, ridge, temperature)
+            multipliers, shares = solve_dual(problem, multipliers)
+            actual = (
+                shares if self._rows.hashes is not None else xp.argmax(shares, axis=0) == levels
+            )
+            # The observed attributes correct the error of their predicted basis.
+            errors = self._design @ (shares * weights).T - self._observed @ (actual * weights).T
+            targets = xp.concat([targets[:1], (targets[1:] + errors[1:]) / 2])
+        self._states[strength] = multipliers, targets
+        return self._build_map(to_numpy(multipliers).astype(np.float64))
+
+    def _build_map(self, multipliers: FloatArray) -> LevelMap:
+        rows = self._rows
+        level_map = LevelMap(
+            np.vstack([self._slopes, self._directions @ multipliers[1:]]),
+            self._offsets + multipliers[0] - self._means @ multipliers[1:],
+            np.empty(0),
+            0.0 if rows.hashes is None else TEMPERATURES[-1],
+        )
+        levels, count = level_map.assign_levels(self._inputs, rows.hashes), len(self._offsets)
+        # One average row in each level keeps its probabilities away from 0 and 1.
+        sizes = np.bincount(levels, self._weights, count) + (prior := 1 / len(levels))
+        sums = [
+            np.bincount(levels, self._weights * v, count) + prior * (self._weights @ v)
+            for v in rows.targets.T
+        ]
+        values = np.transpose(sums) / sizes[:, None]
+        if self._has_equal_shares:
+            values = scipy.optimize.isotonic_regression(values[:, 0], weights=sizes).x[:, None]
+        elif rows.threshold is not None:
+            margin = 1e-9 * np.array([[-1], [1]])
+            values = np.where(
+                (values - rows.threshold) * margin > 0, values, rows.threshold + margin
+            )
+        return replace(level_map, values=values)
+
+
+def _build_costs(rows: RepairRows) -> tuple[FloatArray, FloatArray]:
+    """Return the (scores, levels) slopes and the offsets of the costs without a penalty."""
+    scores, scale = rows.scores, COST_SCALE / (rows.scores.std() or 1)
+    if scores.shape[1] > 1:
+        return -scale * np.eye(scores.shape[1]), np.zeros(scores.shape[1])
+    if rows.threshold is not None:
+        return scale * np.array([[0, -1.0]]), scale * np.array([0, rows.threshold])
+    # With equal shares, ranks maximize the AUC, and quantiles minimize the squared error.
+    gains = ranks = (np.arange(rows.level_count) + 0.5) / rows.level_count
+    if rows.is_regression:
+        gains = (np.quantile(scores, ranks) - scores.mean()) * scale + 0.05 * ranks
+    return -scale * gains[None], scale * gains * scores.mean()
+
+
+def _select_directions(
+    rows: RepairRows, weights: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return the map to the principal components of the expected basis, with unit variances.
+
+    The observed basis follows on the same scale, and then each component's relative variance.
+    """
+    expected, basis = rows.predictors @ rows.regression, rows.basis - weights @ rows.basis
+    expected = expected - weights @ expected
+    variances, axes = np.linalg.eigh((expected.T * weights) @ expected)
+    axes = axes[:, variances > 1e-9][:, ::-1][:, :MAX_DIRECTIONS]
+    expected, observed = expected @ axes, basis @ axes
+    expected /= np.sqrt(weights @ expected**2)
+    products = weights[:, None] * expected * observed
+    slopes = products.sum(0)
+    is_kept = slopes > MIN_DIRECTION_Z * np.sqrt(len(weights)) * products.std(0)
+    scales = np.sqrt(variances[variances > 1e-9][::-1][:MAX_DIRECTIONS])
+    unit = (weights @ observed**2).max(initial=0)
+    directions = rows.regression @ (axes / scales)[:, is_kept]
+    return directions, observed[:, is_kept] / slopes[is_kept], slopes[is_kept] ** 2 / unit
+
+
+def search_strength(compute_ratio: Callable[[float], float]) -> float:
+    """Return about the weakest strength whose ratio to the limits is at most 1, or is lowest."""
+    ratios: dict[float, float] = {}
+    for high in STRENGTHS.tolist():
+        ratios[high] = compute_ratio(high)
+        if ratios[high] <= 1:
+            break
+    else:
+        return min(
+            s for s, ratio in ratios.items() if ratio <= MAX_EXCESS_RATIO * min(ratios.values())
+        )
+    low = max((s for s in ratios if s < high), default=0.0)
+    for _ in range(BISECTION_STEP_COUNT if low else 0):
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if compute_ratio(middle) > 1 else (low, middle)
+    return high
