@@ -23,11 +23,13 @@ docs: .venv/installed
 	$(BIN)/sphinx-build -q -W --keep-going docs build/html
 
 docs-full: .venv/installed
+	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[docs-full]"
 	DEPSTAT_FULL=1 $(BIN)/sphinx-build -q -E -W --keep-going docs build/html
 
 benchmarks: .venv/installed
 	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[bench]"
-	for name in speed interfaces audits repair fairness representations rows_needed power effect \
+	for name in speed interfaces audits repair frontier fairness representations embeddings \
+		rows_needed power effect \
 		tail screens level "level conditional" conditional designs real_data limits; do \
 		$(ONE_THREAD) $(BIN)/python -m benchmarks.$$name || exit 1; done
 

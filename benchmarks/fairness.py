@@ -61,7 +61,7 @@ def age():
         options = {"sensitive": "age", "random_state": seed, "progress": False, **options}
         return fair_fit.fit("income ~ .", train, **options).predict_proba(test)[:, 1]
 
-    for options in [{"max_dependence": 0.1}, {"max_dependence": 0.1, "batch_size": 64}]:
+    for options in [{}, {"penalty": "adaptive"}]:
         report_fit(options, partial(fit, **options), test)
     for strength in (0, 1, 2):
         report_fit(f"strength {strength}", partial(fit, strength=strength), test)

@@ -2,10 +2,10 @@
 
 import time
 import warnings
-from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
@@ -86,21 +86,6 @@ def postprocessing():
         report_repair("Adult", ["sex"], fit_postprocessor, criterion)
 
 
-def training():
-    """FairClassifier(model="boosting"), with the same columns"""
-    from depstat.fair_fit import FairClassifier
-
-    full_batches = {"batch_size": 30_000, "max_epochs": 300, "learning_rate": 0.015}
-
-    def fit_classifier(X, y, **options):
-        return FairClassifier("boosting", progress=False, **options).fit(X, y)
-
-    for attributes in (["age"], ["hours_per_week"]):
-        report_repair("Adult", attributes, fit_classifier)
-        print("With full batches:")
-        report_repair("Adult", attributes, partial(fit_classifier, **full_batches), seeds=[0, 1])
-
-
 def fairlearn():
     """Adult by sex: accuracy and ratio of selection rates beside ThresholdOptimizer, then time"""
     from fairlearn.postprocessing import ThresholdOptimizer
@@ -118,18 +103,16 @@ def fairlearn():
         return model.fit(X_held_out, y_held_out, sensitive_features=X_held_out.sex)
 
     models = {"ThresholdOptimizer": peer}
-    for limit in (0.1, 0.01):
-        models[f"limit {limit}"] = ds.FairPostprocessor(
-            base, max_dependence=limit, prefit=True, random_state=0
-        )
+    models["scores"] = ds.FairPostprocessor(base, prefit=True, random_state=0)
+    models["decisions"] = clone(models["scores"]).set_params(max_gap={"selection_rate": 0.005})
     for name, model in models.items():
         options = {"random_state": 0} if model is peer else {}
         decisions = fit_model(model).predict(X_test, sensitive_features=X_test.sex, **options)
         rates = pd.Series(decisions).groupby(X_test.sex).mean()
         print(f"| {name} | {np.mean(decisions == y_test):.4f} | {rates.min() / rates.max():.3f} |")
-    compare_times("fit", lambda: fit_model(models["limit 0.1"]), lambda: fit_model(peer))
+    compare_times("fit", lambda: fit_model(models["decisions"]), lambda: fit_model(peer))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main([postprocessing, training, fairlearn])
+    main([postprocessing, fairlearn])

@@ -57,7 +57,7 @@ class TrainingBasis:
         if basis.is_stored and basis.cell_count <= MAX_CORRECTED_CELLS:
             tables = [np.bincount(cells, w, basis.cell_count) for cells, w in held_out]
             counts = basis.counts - np.array([*tables, 0 * tables[0]])
-            probabilities = counts / self.row_counts
+            probabilities = counts / self.row_counts.clip(1)
             self._probability_shift = probabilities - probabilities[-1]
 
     def damp_rare_levels(self, weights: FloatArray) -> FloatArray:

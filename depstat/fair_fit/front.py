@@ -172,7 +172,6 @@ def tradeoff(
     check_n_jobs(n_jobs)
     seed = int(clone(estimator)._start_fit().integers(2**31))
     template = clone(estimator).set_params(random_state=seed, strength=None, progress=False)
-    template.threshold_ = template.threshold or (0.5 if template.max_gap else None)
     if not (uses_solver := template._uses_solver()):
         template.set_params(strength=0)
     prepared, _ = template._prepare_fit(X, y, sensitive_features)

@@ -80,8 +80,8 @@ class LeakageReport(printing.TableResult):
         -------
         pandas.DataFrame
             For an attribute, the AUC of the most predictable group, with an interval that is
-            adjusted for that selection; 0.5 means no leakage. For y, the mean AUC of its classes,
-            or R-squared.
+            adjusted for that selection; 0.5 means no leakage. For y, the mean AUC of its classes.
+            A continuous column has R-squared instead, where 0 means none.
 
         Examples
         --------
@@ -100,19 +100,22 @@ class LeakageReport(printing.TableResult):
                 records.append({**scores.iloc[0], "probe": best, "group": None, **means.loc[best]})
             else:  # select by the lower limit, because a small group's estimate is noisy
                 worst = scores.sort_values(["conf_low", "estimate"]).iloc[-1]
-                worst = scores.loc[scores["estimate"][scores["group"] == worst["group"]].idxmax()]
+                worst = scores.loc[
+                    scores["estimate"][scores["group"].isin([worst["group"]])].idxmax()
+                ]
                 records.append({**worst, **scores[["conf_low", "conf_high"]].max()})
         return pd.DataFrame(records, columns=self._probes.columns)
 
     def _summary(self) -> printing.Summary:
         lines = [f"the best probe on held-out rows, with a {100 * self.conf_level:g}% interval"]
-        lines.append("an AUC of 0.5 means no leakage")
+        lines.append("an AUC of 0.5, or an R-squared of 0, means no leakage")
         width = self._probes["conf_high"] - self._probes["conf_low"]
         imprecise = self._probes[
             ~(width < MAX_INFORMATIVE_WIDTH) & (self._probes["role"] == "sensitive")
         ].drop_duplicates(["column", "group"])
         notes = [
-            f"Too few rows for an estimate: {row.group!r} of {row.column}."
+            f"Too few rows for an estimate: {row.column}"
+            + (f", {row.group!r}." if isinstance(row.group, str) else ".")
             for row in imprecise.itertuples()
         ]
         return printing.Summary(
@@ -188,7 +191,7 @@ def leakage_report(
     z : array_like or frame of shape (n, d)
         The representation.
     sensitive_features : array_like, series or frame
-        One column of groups for each attribute.
+        One column for each attribute, of groups or of numbers.
     y : array_like, optional
         The target that the representation should predict.
     conf_level : float
@@ -248,7 +251,7 @@ def _create_problem(
             f"`{column.name}` has {len(features)} rows and {column.n_levels} distinct values. "
             f"Give at least {MIN_ROWS} rows and 2 distinct values."
         )
-    if role == "sensitive" or has_groups(column):
+    if has_groups(column):
         check_groups(column)
     training_indices, test_indices = split_rows(len(features), column, 1 / 3, rng)
     return _ProbeProblem(role, column, features, training_indices[:MAX_TRAINING_ROWS], test_indices)

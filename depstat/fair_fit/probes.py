@@ -11,19 +11,12 @@ from sklearn.preprocessing import StandardScaler
 from depstat.backend import FloatArray, IntArray
 from depstat.data import Column
 from depstat.data.reading import Mask
-from depstat.fairness.labels import has_groups
 
 MAX_GROUPS = 100
 PROBE_NAMES = ("linear", "random forest", "gradient boosting")
 
 
 def check_groups(attribute: Column) -> None:
-    if not has_groups(attribute):
-        raise ValueError(
-            f"`{attribute.name}` is continuous, with {attribute.n_levels:,} values, and "
-            "representations support groups only. Bin it with `pd.qcut`; if the numbers are "
-            'codes, use `.astype("category")`. `FairClassifier` supports continuous attributes.'
-        )
     if attribute.n_levels > MAX_GROUPS:
         raise ValueError(
             f"`{attribute.name}` has {attribute.n_levels:,} groups; the limit is {MAX_GROUPS}. "

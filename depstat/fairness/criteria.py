@@ -33,8 +33,6 @@ class Criterion(ABC):
     requires_target: ClassVar[bool] = True
     compared_noun: ClassVar[str] = "prediction"
     """What must not depend on the attribute."""
-    row_condition: ClassVar[str | None] = None
-    """Describes the rows of `select_rows`."""
     has_ratio_rule: ClassVar[bool] = False
     """Whether `min_ratio` applies."""
     headline_metric: ClassVar[str | None] = None
@@ -118,7 +116,6 @@ class EqualOpportunity(TrainingCriterion):
     name = "equal_opportunity"
     description = "rows with the positive true outcome get the same predictions in every group"
     headline_metric = "tpr"
-    row_condition = "the true outcome is positive"
 
     @override
     def build_sample(self, scores: Variable, sensitive: Variable, target: Column | None) -> Sample:

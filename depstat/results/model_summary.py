@@ -26,6 +26,7 @@ METRIC_LABELS = {
     "accuracy": "Accuracy",
     "r2": "R-squared",
     "mse": "Mean squared error",
+    "retained": "Share of the input's variance retained",
     "target_auc": "AUC for y",
 }
 

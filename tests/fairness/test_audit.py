@@ -386,5 +386,5 @@ def test_gap_limit(limit, expected):
     )
     assert result.verdict == expected
     assert result.tidy().gap.max() == pytest.approx(0.05)
-    sentence = "the false positive rate is 25.0%, against 30.0% for b"
+    sentence = "a gap of 0.050"
     assert (sentence in result.tidy().note.iloc[-1]) == (expected != "within")

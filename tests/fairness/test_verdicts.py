@@ -142,3 +142,13 @@ def test_column_names_equal_columns(rng):
     assert ds.fairness_audit(**names, data=frame, rng=0).tidy().equals(expected.tidy())
     with pytest.raises(ValueError, match="'q', which `y_pred` refers to"):
         ds.fairness_audit(y_pred="q", sensitive_features="a", data=frame)
+
+
+def test_strata_without_both_groups_are_undecided(rng):
+    group = np.arange(40) % 4
+    options = {"given": np.array(list("abcdefghij"))[np.arange(40) % 10], "max_dependence": 0.1}
+    y_true = (np.arange(40) < 30) & (group > 0)
+    audit = ds.fairness_audit(
+        y_true=y_true, y_pred=rng.random(40), sensitive_features=group, **options
+    )
+    assert audit.tidy().set_index("criterion").verdict["equal_opportunity"] == "undecided"

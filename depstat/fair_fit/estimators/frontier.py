@@ -76,9 +76,8 @@ class FoldObjective:
 
 def build_stack(estimator: Any, ramps: Ramps, generator: torch.Generator) -> StackedMLP:
     input_width = estimator._get_input_width() + len(ramps.columns)
-    hidden = () if estimator._is_linear() else estimator.hidden
     network = build_mlp(
-        input_width, hidden, estimator.n_outputs_ + estimator.basis_width_, generator
+        input_width, estimator.hidden, estimator.n_outputs_ + estimator.basis_width_, generator
     )
     return StackedMLP(network, FOLD_COUNT)
 
@@ -131,8 +130,8 @@ class FrontierFit:
     def search_strength(self) -> float:
         """Return the weakest strength that passes on all rows and that held-out rows confirm.
 
-        That model is at its limit, so half of all new samples would fail it. The strength therefore
-        rises further while the error stays within one standard error (Breiman et al. 1984).
+        That model is at its limit, so half of all new samples would fail it. If it is "within", the
+        strength rises while the error stays within one standard error (Breiman et al. 1984).
         """
 
         def compute_ratio(strength: float) -> float:
@@ -145,6 +144,8 @@ class FrontierFit:
         if compute_ratio(0.0) <= 1:
             return 0.0
         strength = search_strength(compute_ratio)
+        if any(r["verdict"] != "within" for r in self.evaluate_pooled_rows(strength).records):
+            return strength
         errors = self._compute_squared_errors(strength)
         max_error = errors.mean() + errors.std() / len(errors) ** 0.5
         for candidate in (strength * MARGIN_FACTORS).tolist():
@@ -202,9 +203,7 @@ class FrontierFit:
         )
         with isolate_training(prepared.seed, device, uses_global_generator=False) as generator:
             features = prepared.get_features(rows)
-            ramps = Ramps.fit_features(
-                features[: 0 if estimator._is_linear() else MAX_KNOT_ROWS].numpy()
-            )
+            ramps = Ramps.fit_features(features[:MAX_KNOT_ROWS].numpy())
             tensors = (
                 ramps(features),
                 prepared.targets[rows],

@@ -280,13 +280,15 @@ class FairPredictor(FairEstimator):
 
     def _uses_solver(self) -> bool:
         """Whether a limit is met by the solver, as opposed to a penalty on the model's own loss."""
-        is_penalized = self.penalty is not None or isinstance(self.model, nn.Module)
+        is_penalized = (
+            self.penalty is not None or self._is_linear() or isinstance(self.model, nn.Module)
+        )
         if is_penalized and self.max_gap:
             raise ValueError(
-                "`max_gap` has no penalty for gradient descent. Omit `penalty`, and use a built-in "
-                "`model` or a scikit-learn estimator."
+                '`max_gap` has no penalty for gradient descent. Omit `penalty`, and use "mlp", '
+                '"boosting" or a scikit-learn estimator as `model`.'
             )
-        return not is_penalized and (self.threshold_ is not None or not self._is_linear())
+        return not is_penalized
 
     def _get_batch_size(self) -> int:
         if self.basis_width_ is None:
@@ -295,7 +297,7 @@ class FairPredictor(FairEstimator):
 
     def _plan_training(self, has_limit: bool) -> StepPlan:
         row_count, uses_solver = self.n_rows_[0], self.basis_width_ is not None
-        if self._is_linear() and not uses_solver:
+        if self._is_linear():
             return StepPlan(10 if has_limit else 2, 1, LBFGS_PASS_COUNT * row_count)
         return self._plan_steps(
             row_count,

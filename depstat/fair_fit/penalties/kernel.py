@@ -40,6 +40,13 @@ class PenaltyState(NamedTuple):
         )
 
 
+def compute_stratum_weights(strata: Tensor) -> Tensor:
+    """Weigh the strata equally, except those with few rows."""
+    row_counts = strata.sum(-1)
+    reliability = (row_counts - 1).clamp_min(0) / (row_counts + 20)
+    return reliability / reliability.sum().clamp_min(1e-6)
+
+
 class PenaltyKernel(ABC):
     """Evaluates a `PenaltySpec`. No shape depends on the values, so a CUDA graph can capture it."""
 
@@ -62,19 +69,13 @@ class PenaltyKernel(ABC):
             strata = strata * inputs.strata
         return PenaltyState(self._encode_attributes(inputs, strata), strata)
 
-    def compute_penalty(
-        self, scores: Tensor, state: PenaltyState, weights: Tensor | None = None
-    ) -> Tensor:
+    def compute_penalty(self, scores: Tensor, state: PenaltyState) -> Tensor:
         """Return the (models,) penalties of (models, n, k) scores.
 
-        A penalty is a mean over the scores and strata, of a sum over the attribute columns with
-        any (d,) `weights`.
+        A penalty is a mean over the scores and strata, of a sum over the attribute columns.
         """
-        values = self._evaluate_strata(scores.mT.flatten(0, 1), *state)
-        values = (values if weights is None else values * weights).sum(-1)
-        row_counts = state.strata.sum(-1)
-        reliability = (row_counts - 1).clamp_min(0) / (row_counts + 20)
-        values = (reliability[:, None] * values).sum(0) / reliability.sum().clamp_min(1e-6)
+        values = self._evaluate_strata(scores.mT.flatten(0, 1), *state).sum(-1)
+        values = (compute_stratum_weights(state.strata)[:, None] * values).sum(0)
         return values.unflatten(0, (len(scores), -1)).mean(-1)
 
     def _encode_attributes(self, inputs: PenaltyInputs, strata: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from depstat.fair_fit.penalties.batches import gather_batches, read_batch
+from depstat.fair_fit.penalties.joint import compute_joint_penalty
 from depstat.fair_fit.penalties.kernel import PenaltyInputs
 from depstat.fair_fit.penalties.precision import (
     disable_autocast,
@@ -20,14 +21,16 @@ from depstat.validation import check_count
 
 DEFAULT_MEMORY_SIZE = 2048
 MAX_SMALL_BATCH_SIZE = 512
+MAX_CLASS_SCORE_WIDTH = 4  # up to which each column is also penalized, at a finer resolution
 
 
 class Penalty(nn.Module):
     """The dependence of a batch of predictions on sensitive attributes, as a differentiable loss.
 
     Call it as ``penalty(prediction, sensitive, target)`` and add a multiple of it to your loss. It
-    sums over the attributes' columns and averages over the prediction's. In training mode under
-    `torch.distributed`, it is computed over the batches of all processes together.
+    sums over the attributes' columns. For a prediction of several columns, such as an embedding,
+    "adaptive" measures their joint dependence, and the other methods average over them. In training
+    mode under `torch.distributed`, it is computed over the batches of all processes together.
 
     Parameters
     ----------
@@ -121,9 +124,10 @@ class Penalty(nn.Module):
         parts = [part.to(select_matmul_dtype(prediction)) for part in parts]
         with disable_autocast(prediction.device):
             parts = gather_batches(parts) if self.training else parts
+            batch_size = len(parts[0])
             if self.training and scores.requires_grad and torch.is_grad_enabled():
                 parts = self._extend_batch(parts)
-            value = self._evaluate_batch(*parts)
+            value = self._evaluate_batch(batch_size, *parts)
         return value.to(promote_dtype(prediction))
 
     def _extend_batch(self, parts: list[Tensor]) -> list[Tensor]:
@@ -153,12 +157,18 @@ class Penalty(nn.Module):
         gradient = (parts[0] - parts[0].detach()) * (len(scores) / batch_size)
         return [scores + nn.functional.pad(gradient, (0, 0, 0, len(memory))), *columns]
 
-    def _evaluate_batch(self, scores: Tensor, *columns: Tensor) -> Tensor:
+    def _evaluate_batch(self, batch_size: int, scores: Tensor, *columns: Tensor) -> Tensor:
         is_complete = ~torch.cat(columns, 1).isnan().any(1)
         attributes, *targets = (part.nan_to_num() for part in columns)
         strata, target = self._criterion.stratify_batch(*targets) if targets else (None, None)
         inputs = PenaltyInputs(attributes.T, is_complete.to(scores.dtype), strata, target)
-        return self._kernel.compute_penalty(scores[None], self._kernel.prepare_state(inputs))[0]
+        state, width = self._kernel.prepare_state(inputs), scores.shape[1]
+        if width == 1 or not self._kernel.is_additive:
+            return self._kernel.compute_penalty(scores[None], state)[0]
+        value = compute_joint_penalty(scores, state, batch_size)
+        if width > MAX_CLASS_SCORE_WIDTH:
+            return value
+        return (value + self._kernel.compute_penalty(scores[None], state)[0]) / 2
 
     def _encode_groups(self, sensitive: Tensor) -> Tensor:
         """Replace each column of declared codes with one-hot columns, and keep NaN as NaN."""

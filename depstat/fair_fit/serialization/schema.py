@@ -124,6 +124,7 @@ ESTIMATORS = {
             "target_": "target_encoder_",
             "n_components_": "n_components_",
             "leakage_": "leakage_",
+            "is_embedding_": "is_embedding_",
             "has_duplicate_rows_": "has_duplicate_rows_",
         },
         {

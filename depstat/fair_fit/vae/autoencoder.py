@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from depstat.backend import FloatArray, IntArray, iter_chunks
 from depstat.fair_fit.preprocessing.encoders import Encoder
 from depstat.fair_fit.training.networks import build_mlp, create_layer
 from depstat.fair_fit.vae.alignment import NORMAL_QUANTILES, fit_knots, map_quantiles
-from depstat.fair_fit.vae.likelihoods import PixelLikelihood, TableLikelihood
+from depstat.fair_fit.vae.likelihoods import EmbeddingLikelihood, PixelLikelihood, TableLikelihood
 
 
 class _Crop(nn.Module):
@@ -45,26 +46,31 @@ def _build_convolutions(
 
 
 class Autoencoder(nn.Module):
-    """A conditional VAE. Both halves receive the one-hot groups, so the code need not hold them."""
+    """A conditional VAE. The decoder receives the attributes, so the code need not hold them."""
 
     knots: Tensor
     downsampler: nn.Module
     upsampler: nn.Module
-    likelihood: nn.Module
+    likelihood: Any
 
     def __init__(
         self,
         *,
         encoders: list[Encoder],
         image_shape: Sequence[int] | None,
-        group_counts: Sequence[int],
+        attribute_encoders: Sequence[Encoder],
+        requires_attribute: bool,
+        is_embedding: bool,
         code_width: int,
         hidden: Sequence[int],
         target_encoder: Encoder | None,
         generator: torch.Generator,
     ) -> None:
         super().__init__()
-        self._group_counts, group_width = list(group_counts), sum(group_counts)
+        self._attribute_widths = [encoder.width for encoder in attribute_encoders]
+        self._requires_attribute, group_width = requires_attribute, sum(self._attribute_widths)
+        # A continuous attribute has one column, and so forms one group.
+        group_counts = self._attribute_widths if requires_attribute else []
         knots_shape = math.prod(group_counts), code_width, len(NORMAL_QUANTILES)
         self.register_buffer("knots", torch.zeros(knots_shape, dtype=torch.float32))
         if image_shape:
@@ -72,9 +78,11 @@ class Autoencoder(nn.Module):
             self.likelihood = PixelLikelihood()
         else:
             self.downsampler, self.upsampler = nn.Identity(), nn.Identity()
-            self.likelihood = TableLikelihood(encoders)
+            self.likelihood = (EmbeddingLikelihood if is_embedding else TableLikelihood)(encoders)
             width = sum(encoder.width for encoder in encoders)
-        self.encoder = build_mlp(width + group_width, hidden, 2 * code_width, generator)
+        self.encoder = build_mlp(
+            width + (group_width if requires_attribute else 0), hidden, 2 * code_width, generator
+        )
         self.decoder = build_mlp(code_width + group_width, hidden[::-1], width, generator)
         if target_encoder:
             self.target_head = build_mlp(code_width, (), target_encoder.width, generator)
@@ -82,7 +90,10 @@ class Autoencoder(nn.Module):
 
     def encode_features(self, features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         """Return the mean and the log variance of the posterior."""
-        outputs = self.encoder(torch.cat([self.downsampler(features), groups], 1))
+        inputs = self.downsampler(features)
+        outputs = self.encoder(
+            torch.cat([inputs, groups], 1) if self._requires_attribute else inputs
+        )
         mean, log_variance = outputs.chunk(2, 1)
         return mean, log_variance.clamp(-12, 6)
 
@@ -101,7 +112,7 @@ class Autoencoder(nn.Module):
     def _get_joint_groups(self, groups: Tensor) -> IntArray:
         """Return the index of each row's combination of groups."""
         joint = np.zeros(len(groups), dtype=np.intp)
-        for block in groups.split(self._group_counts, 1):
+        for block in groups.split(self._attribute_widths, 1) if self._requires_attribute else []:
             joint = joint * block.shape[1] + block.argmax(1).cpu().numpy()
         return joint
 

@@ -16,7 +16,9 @@ from torch import Tensor
 from depstat.backend import FloatArray, IntArray, Seed, iter_chunks
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.fair_fit.estimators.base import FairEstimator, TrainingData, split_sensitive_features
+from depstat.fair_fit.estimators.objective import prepare_penalty_states
 from depstat.fair_fit.options import check_number
+from depstat.fair_fit.penalties.registry import create_kernel
 from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder, Encoder, NumericEncoder
 from depstat.fair_fit.preprocessing.features import encode_features, read_features
 from depstat.fair_fit.probes import check_groups
@@ -25,8 +27,10 @@ from depstat.fair_fit.training.global_state import isolate_training, use_standar
 from depstat.fair_fit.training.solvers import AdamSolver
 from depstat.fair_fit.training.trainer import Evaluation, Schedule, train_models
 from depstat.fair_fit.vae import inputs
+from depstat.fair_fit.vae.adversary import Adversary
 from depstat.fair_fit.vae.autoencoder import Autoencoder
 from depstat.fair_fit.vae.leakage_constraint import CodeSampler, LeakageConstraint
+from depstat.fair_fit.vae.likelihoods import is_embedding
 from depstat.fair_fit.vae.noise import (
     draw_keyed_noise,
     has_duplicate_rows,
@@ -34,23 +38,28 @@ from depstat.fair_fit.vae.noise import (
     read_row_ids,
 )
 from depstat.fair_fit.vae.objective import VAEObjective
+from depstat.fairness.criteria import DemographicParity
 from depstat.fairness.labels import has_groups
 from depstat.fairness.verdicts import get_worst_verdict
+from depstat.measures import Adaptive
 from depstat.results.model_summary import ModelSummary, format_row_counts
 from depstat.validation import as_generator, check_count, warn_caller
 
 DEFAULT_CODE_WIDTH = 8
-INITIAL_STRENGTH = 2.0
+EMBEDDING_CODE_WIDTH = 16
+# The initial and the largest strength. A larger one makes the noise of the gradients dominate.
+DENSITY_STRENGTHS, JOINT_STRENGTHS = (2.0, 500.0), (100.0, 130.0)
 MAX_PROBED_ROUNDS = 12  # a probe takes as long as a hundred steps
 MAX_JOINT_GROUPS = 1000
 MAX_IMAGE_BATCH_SIZE = 256
 MAX_ALIGNMENT_ROWS = 200_000
+MAX_RETENTION_ROWS = 2000
 # The CPU time of one row, relative to a row of a predictor.
 TABLE_ROW_COST, IMAGE_ROW_COST = 4, 100
 
 
 class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
-    """A variational autoencoder whose codes do not reveal sensitive groups.
+    """A variational autoencoder whose codes do not reveal sensitive attributes.
 
     Independent draws of one row would average to its posterior mean, which reveals the groups, so
     `transform` derives the noise from the row and a secret key. The key is never saved. Each
@@ -60,16 +69,21 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
     Parameters
     ----------
     n_components : int, optional
-        The number of dimensions of the code. The default is 8 or, given `y`, as many as predicting
-        it requires: 1 for numbers or two classes.
+        The number of dimensions of the code. The default is 8, or 16 for an embedding, or given
+        `y` as many as predicting it requires: 1 for numbers or two classes.
     max_auc : float
         The limit on the AUC with which gradient boosting separates any group from the rest, on
         validation rows. Training adapts the strength of the penalty to it, and warns if it fails.
+    max_r2 : float
+        The same limit on the R-squared of a continuous attribute. 0.01 is a correlation of 0.1.
     beta : float, optional
         Train as Liu et al. (2022) do instead: on the evidence lower bound, plus this multiple of
         `DensityPenalty`.
     sensitive : column name or list of names, optional
         The columns of X that are sensitive attributes, as an alternative to `sensitive_features`.
+    requires_attribute : bool
+        Whether the encoder receives the attributes, which removes them at a lower cost. With False,
+        `transform` needs only X.
     hidden : sequence of int
         The widths of the encoder's dense layers. The decoder has them in reverse order.
     batch_size : int
@@ -92,7 +106,10 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
     Attributes
     ----------
     leakage_ : list of dict
-        For each attribute, the probe's AUC for the most predictable group, and any verdict.
+        For each attribute, the probe's AUC for the most predictable group or its R-squared, and
+        any verdict.
+    metrics_ : dict
+        "retained" is the share of the input's variance that the decoder recovers from the codes.
     n_components_ : int
         The number of dimensions of the code.
     strength_ : float
@@ -114,8 +131,10 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         n_components: int | None = None,
         *,
         max_auc: float = 0.52,
+        max_r2: float = 0.01,
         beta: float | None = None,
         sensitive: Any = None,
+        requires_attribute: bool = True,
         hidden: Sequence[int] = (128, 64),
         batch_size: int = 512,
         learning_rate: float = 5e-3,
@@ -127,8 +146,10 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
     ) -> None:
         self.n_components = n_components
         self.max_auc = max_auc
+        self.max_r2 = max_r2
         self.beta = beta
         self.sensitive = sensitive
+        self.requires_attribute = requires_attribute
         self.hidden = hidden
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -160,7 +181,7 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         y : array_like of shape (n,), optional
             Labels or values. If given, the code keeps only the information that predicts them.
         sensitive_features : array_like, series or frame, optional
-            One column of groups for each attribute.
+            One column for each attribute, of groups or of numbers.
         sample_weight : array_like of shape (n,), optional
             The weights of the rows, in proportion to which they are sampled.
         groups : array_like of shape (n,), optional
@@ -216,7 +237,8 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         X : frame or array_like
             Rows or images, as in `fit`.
         sensitive_features : array_like, series or frame, optional
-            The groups of the rows. They are required unless `sensitive` names columns of X.
+            The attributes of the rows. They are required unless `sensitive` names columns of X, or
+            `requires_attribute` is False.
         rng : int, Generator or None
             With None, a row gets the same code in every call. A seed replaces the keyed noise, for
             experiments only: anyone who knows or guesses it can subtract the noise.
@@ -243,7 +265,9 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         else:
             raw_columns = self._match_columns(X)
             features = encode_features(self.encoders_, raw_columns)
-        groups = self._encode_groups(raw_columns, sensitive_features)
+        groups = torch.zeros(len(features), 0, dtype=torch.float64, device=CPU)
+        if self.requires_attribute:
+            groups = self._encode_groups(raw_columns, sensitive_features)
         device = select_inference_device(self.device, len(features))
         module = self.module_ if device == CPU else copy.deepcopy(self.module_).to(device)
         tensor = torch.from_numpy(features).to(device, torch.float64)
@@ -273,7 +297,7 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         y : array_like of shape (n,), optional
             Labels or values, as in `fit`.
         sensitive_features : array_like, series or frame, optional
-            One column of groups for each attribute.
+            One column for each attribute.
         rng : int, Generator or None
             The seed of the noise, as in `transform`.
         row_ids : array_like of shape (n,), optional
@@ -357,15 +381,19 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         check_is_fitted(self)
         limit = f"max_auc = {self.max_auc:g}" if self.beta is None else f"beta = {self.beta:g}"
         lines = [f"Code: {self.n_components_} dimensions, {limit}, strength {self.strength_:.4g}"]
-        if hasattr(self, "n_rows_"):  # absent in format 1
+        if self.n_rows_:
             lines.append(format_row_counts(self.n_rows_[0], self.n_rows_[1], self.n_dropped_))
         lines.append("auc: of a probe for the most predictable group; 0.5 means no leakage")
+        if any("r2" in record for record in self.leakage_):
+            lines.append(
+                f"r2: of a probe for a continuous attribute, with max_r2 = {self.max_r2:g}"
+            )
         return ModelSummary(
             title="FairVAE",
             verdict=get_worst_verdict(record.get("verdict") for record in self.leakage_),
             lines=lines,
             records=self.leakage_,
-            metrics=getattr(self, "metrics_", {}),
+            metrics=self.metrics_,
             baselines={},
             settings={"strength": self.strength_},
         )
@@ -374,6 +402,7 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         if self.n_components is not None:
             check_count("n_components", self.n_components, 1, 1000)
         check_number("max_auc", self.max_auc, 0.501, 1)
+        check_number("max_r2", self.max_r2, 1e-4, 1)
         if self.beta is not None:
             check_number("beta", self.beta, 0, 1e300)
         elif not self.validation_fraction:
@@ -384,18 +413,28 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
 
     def _fit_conditioning(self, data: TrainingData) -> None:
         """Fit the encoders of the groups and the target, and choose the width of the code."""
-        for attribute in data.attributes:
+        grouped = list(filter(has_groups, data.attributes))
+        for attribute in grouped:
             check_groups(attribute)
-        joint_count = math.prod(attribute.n_levels for attribute in data.attributes)
+        if self.beta is not None and len(grouped) < len(data.attributes):
+            raise ValueError(
+                "`beta` weighs the penalty of Liu et al. (2022), which supports groups only. Omit "
+                "it for a continuous attribute."
+            )
+        joint_count = math.prod(attribute.n_levels for attribute in grouped)
         if joint_count > MAX_JOINT_GROUPS:
             raise ValueError(
                 f"The sensitive attributes combine into {joint_count:,} groups; the limit is "
                 f"{MAX_JOINT_GROUPS:,}. Merge rare groups, or use fewer attributes."
             )
         missing = np.zeros(len(data.indices), dtype=bool)
-        self.group_encoders_ = [CategoricalEncoder.fit_column(a, missing) for a in data.attributes]
+        self.group_encoders_ = [
+            (CategoricalEncoder if has_groups(a) else NumericEncoder).fit_column(a, missing)
+            for a in data.attributes
+        ]
+        self.is_embedding_ = self.beta is None and is_embedding(self.encoders_)
         self.target_encoder_: Encoder | None = None
-        default_width = DEFAULT_CODE_WIDTH
+        default_width = EMBEDDING_CODE_WIDTH if self.is_embedding_ else DEFAULT_CODE_WIDTH
         if data.target:
             encoder_type = CategoricalEncoder if has_groups(data.target) else NumericEncoder
             self.target_encoder_ = encoder_type.fit_column(data.target, missing)
@@ -413,9 +452,13 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
     ) -> list[str]:
         """Set `module_`, `strength_` and `leakage_`, and return the notes of the constraint."""
         is_aligned = self.beta is None and bool(data.attributes)
-        adapt_strength = is_aligned and self.n_components_ > 1  # alignment suffices for one
+        # Alignment alone removes groups from one dimension.
+        is_exact = self.requires_attribute and all(map(has_groups, data.attributes))
+        adapt_strength = is_aligned and not (is_exact and self.n_components_ == 1)
         limit = self.max_auc if is_aligned else None
-        constraint = LeakageConstraint(data.attributes, training_indices, validation_indices, limit)
+        constraint = LeakageConstraint(
+            data.attributes, training_indices, validation_indices, limit, self.max_r2
+        )
         batch_size, learning_rate, row_cost = self.batch_size, self.learning_rate, TABLE_ROW_COST
         if self.image_shape_:
             batch_size = min(batch_size, MAX_IMAGE_BATCH_SIZE)
@@ -450,6 +493,10 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
 
         with isolate_training(int(rng.integers(2**63)), device) as generator:
             training = self._build_objective(features, data, training_indices, device)
+            strength, max_strength = DENSITY_STRENGTHS
+            if adapt_strength and (self.is_embedding_ or not is_exact):
+                training = self._add_adversary(training, data, generator)
+                strength, max_strength = JOINT_STRENGTHS
             # Without validation rows, one batch suffices to show that the loss is finite.
             validation = replace(training, row_indices=training.row_indices[:batch_size])
             if len(validation_indices):
@@ -464,16 +511,20 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
                 learning_rate=learning_rate,
             )
             schedule = Schedule(
-                round_count=round_count, n_iter_no_change=10, adapt_strength=adapt_strength
+                round_count=round_count,
+                n_iter_no_change=10,
+                adapt_strength=adapt_strength,
+                max_strength=max_strength,
+                warm_up_round_count=int(training.adversary is not None),
             )
-            strength = INITIAL_STRENGTH if adapt_strength else self.beta or 0.0
+            strength = strength if adapt_strength else self.beta or 0.0
             (best,) = train_models(
                 solver, evaluate_model, [strength], schedule, progress=self.progress
             )
             assert isinstance(best.module, Autoencoder)
             sampler = create_sampler(best.module)
             report = constraint.evaluate_outputs(sampler) if len(validation_indices) else None
-            self.metrics_ = {}
+            self.metrics_ = {"retained": _measure_retention(validation, best.module, generator)}
             if report and data.target and has_groups(data.target) and data.target.n_levels == 2:
                 probe = replace(constraint, attributes=[data.target], limit=None)
                 self.metrics_["target_auc"] = probe.evaluate_outputs(sampler).records[0]["auc"]
@@ -504,11 +555,33 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
             is_balanced=self.beta is None,
         )
 
+    def _add_adversary(
+        self, objective: VAEObjective, data: TrainingData, generator: torch.Generator
+    ) -> VAEObjective:
+        """Return the objective with the joint penalty, for any attribute and dense codes."""
+        device, criterion = objective.features.device, DemographicParity()
+        rows = [torch.arange(len(data.indices), device=device)]
+        (state,) = prepare_penalty_states(
+            create_kernel(Adaptive(), criterion),
+            criterion,
+            data.attributes,
+            data.attributes[0],
+            rows,
+            [None],
+        )
+        assert state is not None
+        adversary = Adversary(
+            self.n_components_, state.attributes.shape[:3].numel(), generator, device
+        )
+        return replace(objective, state=state, adversary=adversary, is_capturable=False)
+
     def _build_module(self, generator: torch.Generator) -> Autoencoder:
         return Autoencoder(
             encoders=self.encoders_,
             image_shape=self.image_shape_,
-            group_counts=[encoder.width for encoder in self.group_encoders_],
+            attribute_encoders=self.group_encoders_,
+            requires_attribute=self.requires_attribute,
+            is_embedding=self.is_embedding_,
             code_width=self.n_components_,
             hidden=self.hidden,
             target_encoder=self.target_encoder_,
@@ -520,7 +593,6 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         with use_standard_settings(CPU):
             self.module_ = self._build_module(torch.Generator(CPU)).double().eval()
         self.module_.load_state_dict(state)
-        self.has_duplicate_rows_ = getattr(self, "has_duplicate_rows_", True)  # absent in format 1
 
     def _encode_groups(self, raw_columns: NamedColumns, sensitive_features: Any) -> Tensor:
         """Return the one-hot groups of the rows of `raw_columns`. A scalar applies to every row."""
@@ -533,6 +605,24 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         check_aligned(raw_columns[:1] + attributes)
         groups = inputs.encode_groups(self.group_encoders_, attributes, row_count)
         return torch.from_numpy(groups).double()
+
+
+@torch.no_grad()
+def _measure_retention(
+    objective: VAEObjective, module: Autoencoder, generator: torch.Generator
+) -> float:
+    """Return the share of the input's variance that the decoder recovers from the codes."""
+    indices = objective.row_indices[:MAX_RETENTION_ROWS]
+    features, groups = objective.features[indices], objective.groups[indices]
+    mean, log_variance = module.encode_features(features, groups)
+    noise = objective.draw_inputs(len(indices), generator)[0].to(mean.device)
+    outputs = module.decode_codes(mean + (log_variance / 2).exp() * noise, groups)
+    error = module.likelihood.compute_squared_errors(outputs, features).mean()
+    return (
+        float(1 - error / module.likelihood.compute_variance(features))
+        if len(indices) > 1
+        else np.nan
+    )
 
 
 @torch.no_grad()

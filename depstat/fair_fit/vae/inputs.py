@@ -40,10 +40,8 @@ def read_codes(z: Any, width: int) -> FloatArray:
     return codes
 
 
-def encode_groups(
-    encoders: list[CategoricalEncoder], attributes: NamedColumns, row_count: int
-) -> FloatArray:
-    """Return one-hot groups. Attributes are matched by name."""
+def encode_groups(encoders: list[Encoder], attributes: NamedColumns, row_count: int) -> FloatArray:
+    """Return one-hot groups and standardized numbers. Attributes are matched by name."""
     attributes, columns = match_attributes(attributes, [e.name for e in encoders]), []
     for encoder, entry in zip(encoders, attributes, strict=True):
         column, missing = read_column_unchecked(*entry)
@@ -52,7 +50,9 @@ def encode_groups(
                 f"`{column.name}` is missing in {missing.sum():,} rows, and the encoder requires "
                 "the group of every row. Drop those rows."
             )
-        if unseen_keys := encoder.match_levels(column, missing)[1]:
+        if isinstance(encoder, CategoricalEncoder) and (
+            unseen_keys := encoder.match_levels(column, missing)[1]
+        ):
             raise ValueError(
                 f"`{column.name}` has {unseen_keys[0]!r}, a group that was not in the training "
                 f"data. The known groups are {str(encoder.labels)[1:-1]}. Drop those rows, or fit "

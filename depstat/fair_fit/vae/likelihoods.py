@@ -1,5 +1,7 @@
 """Reconstruction losses: mean negative log likelihoods, up to a constant."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,6 +11,38 @@ from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder, Encoder
 
 # Without this floor, a column that is nearly constant would dominate the likelihood.
 MIN_SD = 1.0
+EMBEDDING_WEIGHT = 180  # against the divergence from the prior, which would leave only noise
+MIN_EMBEDDING_WIDTH = 16
+MAX_EMBEDDING_SCALE_RATIO = 20  # of the largest standard deviation to the median
+
+
+def is_embedding(encoders: list[Encoder]) -> bool:
+    """Whether the columns are many complete numbers in one unit, whose variances are meaningful."""
+    scales = [e.scale for e in encoders if not isinstance(e, CategoricalEncoder) and e.width == 1]
+    is_numeric = len(scales) == len(encoders) >= MIN_EMBEDDING_WIDTH
+    return is_numeric and bool(max(scales) < MAX_EMBEDDING_SCALE_RATIO * np.median(scales))
+
+
+class EmbeddingLikelihood(nn.Module):
+    """The squared error in the original unit, as a share of the total variance."""
+
+    weights: Tensor
+
+    def __init__(self, encoders: list[Any]) -> None:
+        super().__init__()
+        variances = np.square([encoder.scale for encoder in encoders], dtype=np.float32)
+        self.register_buffer(
+            "weights", torch.from_numpy(variances / variances.sum()), persistent=False
+        )
+
+    def forward(self, outputs: Tensor, features: Tensor) -> Tensor:
+        return EMBEDDING_WEIGHT * self.compute_squared_errors(outputs, features).mean()
+
+    def compute_squared_errors(self, outputs: Tensor, features: Tensor) -> Tensor:
+        return (outputs - features).square() @ self.weights
+
+    def compute_variance(self, features: Tensor) -> Tensor:
+        return features.var(0) @ self.weights
 
 
 class TableLikelihood(nn.Module):
@@ -49,12 +83,28 @@ class TableLikelihood(nn.Module):
             terms.append(_sum_binary_losses(*pair))
         return sum(terms[1:], terms[0]) / len(features)
 
+    def compute_squared_errors(self, outputs: Tensor, features: Tensor) -> Tensor:
+        masses = outputs.clamp(-30, 30).exp()
+        totals = masses @ self.block_membership @ self.block_membership.T
+        means = torch.where(totals > 0, masses / totals, outputs)
+        means[:, self.indicator_indices] = outputs[:, self.indicator_indices].sigmoid()
+        return (means - features).square().sum(1)
+
+    def compute_variance(self, features: Tensor) -> Tensor:
+        return features.var(0).sum()
+
 
 class PixelLikelihood(nn.Module):
     """Bernoulli pixels."""
 
     def forward(self, outputs: Tensor, images: Tensor) -> Tensor:
         return _sum_binary_losses(outputs, images) / len(images)
+
+    def compute_squared_errors(self, outputs: Tensor, images: Tensor) -> Tensor:
+        return (outputs.sigmoid() - images).square().flatten(1).sum(1)
+
+    def compute_variance(self, images: Tensor) -> Tensor:
+        return images.var(0).sum()
 
 
 def _sum_binary_losses(logits: Tensor, targets: Tensor) -> Tensor:

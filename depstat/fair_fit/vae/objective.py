@@ -7,7 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from depstat.fair_fit.penalties.joint import compute_joint_penalty
+from depstat.fair_fit.penalties.kernel import PenaltyState
 from depstat.fair_fit.penalties.mixtures import compute_mixture_distance
+from depstat.fair_fit.vae.adversary import Adversary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +24,8 @@ class VAEObjective:
     row_indices: Tensor
     noise_width: int  # the width of the code
     is_balanced: bool  # False for the penalty of Liu et al. (2022)
+    state: PenaltyState | None = None  # with `adversary`, it replaces the distance between groups
+    adversary: Adversary | None = None
     is_capturable: bool = True
 
     @property
@@ -38,19 +43,26 @@ class VAEObjective:
         features, groups = (part.index_select(0, indices) for part in (self.features, self.groups))
         mean, log_variance = module.encode_features(features, groups)
         variance = log_variance.exp()
-        codes = mean + variance.sqrt() * noise[0]
+        decoded = codes = mean + variance.sqrt() * noise[0]
         loss = (mean.square() + variance - 1 - log_variance).sum() / (2 * len(indices))
         if self.targets is not None:
             # Alignment alone removes the groups from one dimension, so it needs little noise.
-            target_weight = 300 if self.noise_width == 1 else 10
+            target_weight = 300 if self.noise_width == 1 or self.adversary else 10
             targets = self.targets.index_select(0, indices)
             loss = loss + target_weight * module.target_likelihood(
                 module.target_head(codes), targets
             )
-            codes = codes.detach()  # only the target trains the encoder
-        loss = loss + module.likelihood(module.decode_codes(codes, groups), features)
+            decoded = codes.detach()  # only the target trains the encoder
+        loss = loss + module.likelihood(module.decode_codes(decoded, groups), features)
         if strengths is None:
             return loss[None]
+        if self.state is not None and self.adversary:
+            state = self.state.take(indices)
+            penalty = compute_joint_penalty(codes, state, len(codes))
+            penalty = penalty + self.adversary.compute_penalty(
+                codes, state.attributes.flatten(0, 2).T
+            )
+            return loss + strengths.to(loss.dtype) * penalty
         # The balanced distance is measured in units of the prior's squared L2 norm.
         log_unit = self.noise_width / 2 * math.log(4 * math.pi) if self.is_balanced else 0
         log_strengths = (strengths.log() + log_unit).to(loss.dtype)

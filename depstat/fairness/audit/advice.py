@@ -42,7 +42,7 @@ def tabulate_required_rows(findings: list[Finding]) -> pd.DataFrame:
             )
     records = []
     for (attribute, group, size), values in needs.items():
-        needed = _round_up(np.maximum(np.max(values), size + 1))
+        needed = _round_up(np.maximum(np.fmax.reduce(values), size + 1))
         records.append((attribute, group, size, needed, needed - size))
     frame = pd.DataFrame(records, columns=REQUIRED_ROW_COLUMNS)
     return frame.astype({"rows": "int64", "rows_needed": "Int64", "additional_rows": "Int64"})

@@ -13,9 +13,17 @@ CHART_COLUMNS = ["attribute", "group", "n_obs", "estimate", "low", "high", "stat
 
 
 def build_chart(records: AuditRecords, findings: list[Finding], is_ratio_stated: bool) -> Chart:
-    """Show the ratios under demographic parity or, if no limit applies to them, the dependence."""
-    limits = records.limits
-    if records.ratios and (limits.min_ratio or limits.max_dependence is None):
+    """Show the ratios under demographic parity, unless another quantity decides the verdict."""
+    limits, lead = records.limits, findings[0] if findings and findings[0].verdict else None
+    if lead and lead.rule == "max_gap":
+        rows = [
+            (f.attribute, f.group, f.n_obs, f.estimate, f.lower_limit, f.upper_limit, f.verdict)
+            for f in findings
+            if (f.rule, f.outcome) == (lead.rule, lead.outcome)
+        ]
+        return Chart("gap", lead.outcome, lead.limit, pd.DataFrame(rows, columns=CHART_COLUMNS))
+    is_other = bool(lead and lead.verdict == "exceeds" and lead.criterion != "demographic_parity")
+    if records.ratios and not is_other and (limits.min_ratio or limits.max_dependence is None):
         return _build_ratio_chart(
             pd.DataFrame(records.ratios), findings, limits.min_ratio, is_ratio_stated
         )
@@ -49,15 +57,13 @@ def _build_ratio_chart(
     keys = pd.MultiIndex.from_frame(frame[["attribute", "group"]])
     has_violation = keys.isin([(f.attribute, f.group) for f in parity if f.verdict == "exceeds"])
     is_undecided = bool(findings) and findings[0].verdict == "undecided"
-    doubts = [
-        f for f in findings if f.verdict == "undecided" and (is_undecided or f.rule == "min_ratio")
-    ]
-    has_doubt = keys.isin([(f.attribute, f.group) for f in doubts if f.is_primary])
+    doubts = findings if is_undecided else []
+    has_doubt = keys.isin([(f.attribute, f.group) for f in doubts if f.is_primary and f.verdict])
     statuses = {
         "reference": is_reference,
         "exceeds": has_violation & (frame["high"] < (limit or 0)),
-        "within": is_stated & ~has_doubt & (frame["low"] >= (limit or np.inf)),
         "too small": ~frame["is_required"],
+        "within": is_stated & (frame["low"] >= (limit or np.inf)),
         "undecided": has_doubt | is_stated,
     }
     frame["status"] = np.select(list(statuses.values()), list(statuses), "")

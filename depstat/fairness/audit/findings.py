@@ -14,8 +14,11 @@ from depstat.fairness.comparisons.ratios import RateRatio
 from depstat.fairness.comparisons.sample_size import compute_null_bound, estimate_growth
 from depstat.fairness.comparisons.sampling import count_clusters
 from depstat.fairness.comparisons.subgroups import PRIMARY_KINDS
+from depstat.fairness.limits import DEFAULT_MIN_GROUP_SIZE
 from depstat.fairness.verdicts import VERDICTS, get_worst_verdict, list_judgements
-from depstat.results.audit.details import Finding
+from depstat.results.audit.details import Finding, format_row_count
+
+UNPROVEN = ", but not proven among so many comparisons"
 
 
 def sort_findings(findings: list[Finding]) -> list[Finding]:
@@ -38,6 +41,15 @@ def sort_findings(findings: list[Finding]) -> list[Finding]:
             -f.n_obs,
         ),
     )
+    # Equal opportunity repeats one stratum of equalized odds.
+    originals = {(f.attribute, f.group, f.n_obs, f.estimate): f for f in reversed(ranked)}
+    ranked = [
+        f
+        if originals.get((f.attribute, f.group, f.n_obs, f.estimate), f) is f
+        or np.isnan(f.estimate)
+        else replace(f, is_redundant=True)
+        for f in ranked
+    ]
     first = {(f.attribute, f.group): f for f in reversed(ranked)}
     return sorted(
         ranked,
@@ -95,33 +107,36 @@ class FindingWriter:
         if verdict == "exceeds":
             return finding
         size = len(self.case.subject.groups.codes)
-        is_exemptible = False
+        is_exemptible, group = False, finding.group if e.is_possible_violation else e.group
         if e.position:
             partition = self.case.subject.sensitive.partitions[e.position[0]]
-            size = int(partition.counts[e.position[1]])
+            size = int(partition.counts[partition.labels.index(group or "")])
             is_exemptible = e.kind == "group" or (e.kind == "range" and rules == ["min_ratio"])
             is_exemptible = is_exemptible and size < np.sort(partition.counts)[-2:][0]
-        growth = np.max([f.growth for f in findings])
+        growth = np.fmax.reduce([f.growth for f in findings])
         return replace(
             finding,
-            group=e.group,
+            group=group,
             group_size=size,
             growth=growth,
-            is_exemptible=is_exemptible and not e.is_possible_violation,
+            is_exemptible=is_exemptible
+            and not (e.is_possible_violation or any(f.is_beyond_limit for f in findings)),
         )
 
     def _describe_dependence(self, e: GroupEstimate, verdict: str | None) -> Finding:
         limit, conf_level = self.case.hypothesis.limit, self.case.hypothesis.limits.conf_level
         assert limit is not None
-        is_significant = e.lower_limit > 0 or 1 < e.significance < np.inf
+        is_significant = e.lower_limit > 0 or (
+            1 < e.significance < np.inf and e.n_obs >= DEFAULT_MIN_GROUP_SIZE
+        )
         contrast = self.contrasts.select_contrast(e, 1) if is_significant else None
         value = f"a dependence of {format_bounds(e.estimate, e.lower_limit, e.upper_limit)}"
         conclusion = self._format_conclusion(verdict, "above", limit)
         if e.kind == "fine structure":
             text = (
                 f"Rows with equal or adjacent predictions share their {self.case.subject.name}, so "
-                "the exact value reveals it: a dependence of at least "
-                f"{e.lower_limit:.2f}, {conclusion}."
+                f"the exact value reveals it: a dependence of at least {e.lower_limit:.2f}, "
+                f"{conclusion} (if they repeat a person, pass `cluster`)."
             )
         elif not e.n_obs:
             text = f"There are {self._format_rows(e, e.group, 0)}, so the group cannot be compared."
@@ -175,7 +190,9 @@ class FindingWriter:
         is_significant = bool(e.ratio and e.ratio.upper_limit < 1) and ratio.high < 1
         if np.isfinite(ratio.estimate):
             value = f"a ratio of {format_bounds(ratio.estimate, ratio.low, ratio.high)}"
-            conclusion = self._format_conclusion(verdict, "below", limit)
+            conclusion = self._format_conclusion(
+                verdict, "below", limit, is_beyond=ratio.high < limit
+            )
             text = f"{self._format_rates(ratio, e)}: {value}, {conclusion}."
         else:
             rows = self._format_rows(e, e.group, e.n_obs)
@@ -224,29 +241,38 @@ class FindingWriter:
 
     def _format_rows(self, e: GroupEstimate, group: str | None, count: int) -> str:
         name = self.case.subject.name
-        size = f"{count:,} rows"
+        size = format_row_count(count)
         if e.has_design_effect:
             size += f" (effective size {count / e.design_effect:,.0f})"
         text = f"{size} compared by {name}" if group is None else f"{size} with {name} = {group}"
-        conditions = [self.case.hypothesis.criterion.row_condition, e.stratum]
+        conditions = [self.case.hypothesis.row_condition, e.stratum]
         return text + "".join(f" where {condition}" for condition in conditions if condition)
 
     def _format_rates(self, ratio: RateRatio, e: GroupEstimate) -> str:
         reference = f"{self.case.subject.name} = {ratio.reference}"
         reference = "the other rows" if ratio.reference is None else reference
         given = self.case.hypothesis.sample.given
-        condition = f" at equal {given.name}" if given and not e.stratum else ""
+        rows = self._format_rows(e, ratio.group, ratio.n_obs)
+        if given and not e.stratum:  # only rows with a counterpart enter these rates
+            return (
+                f"Adjusted for {given.name}, the {rows} have {ratio.outcome} at a rate of "
+                f"{ratio.rate:.1%}, against {ratio.reference_rate:.1%} for {reference}"
+            )
         return (
-            f"Of {self._format_rows(e, ratio.group, ratio.n_obs)}, {ratio.rate:.1%} have "
-            f"{ratio.outcome}, against {ratio.reference_rate:.1%} for {reference}{condition}"
+            f"Of {rows}, {ratio.rate:.1%} have {ratio.outcome}, against "
+            f"{ratio.reference_rate:.1%} for {reference}"
         )
 
     def _format_limit(self, limit: float) -> str:
         return f"the limit of {limit:g} for {self.case.hypothesis.criterion.name.replace('_', ' ')}"
 
-    def _format_conclusion(self, verdict: str | None, side: str, limit: float) -> str:
-        relation = side if verdict == "exceeds" else "which may be " + side
-        return f"{relation} {self._format_limit(limit)}"
+    def _format_conclusion(
+        self, verdict: str | None, side: str, limit: float, *, is_beyond: bool = False
+    ) -> str:
+        text = f"{side} {self._format_limit(limit)}"
+        if verdict == "exceeds":
+            return text
+        return text + UNPROVEN if is_beyond else f"which may be {text}"
 
     def _iter_data_problems(self, estimates: list[GroupEstimate]) -> Iterator[Finding]:
         """Yield the causes of "undecided" that more rows of the same kind would not remove."""
@@ -279,7 +305,19 @@ class FindingWriter:
             and certified_count < hypothesis.sample.n / 2
         ):
             text = f"Most rows are in strata of `given` that are too small for a verdict on {name}."
-            yield self._create_finding(verdict, "given", text, remedy="Merge levels of `given`.")
+            strata = sorted((e for e in estimates if e.kind == "attribute"), key=lambda e: -e.n_obs)
+            index = np.searchsorted(np.cumsum([e.n_obs for e in strata]), hypothesis.sample.n / 2)
+            growth = (
+                hypothesis.count_certifiable_rows() / strata[index].effective_size
+                if index < len(strata)
+                else nan
+            )
+            fields = (
+                {"growth": growth, "group_size": len(case.subject.groups.codes)}
+                if growth > 0
+                else {"remedy": "Merge levels of `given`."}
+            )
+            yield self._create_finding(verdict, "given", text, **fields)
 
     def _iter_remarks(self, estimates: list[GroupEstimate]) -> Iterator[Finding]:
         """Yield the exempt groups and, without a limit, the groups and subgroups that differ."""
@@ -337,7 +375,7 @@ def downgrade_violations(findings: list[Finding]) -> list[Finding]:
             f,
             verdict="undecided",
             text=f.text[:-1] + remark,
-            growth=nan,
+            growth=np.inf,
             remedy="Audit a longer period.",
         )
         if f.verdict == "exceeds"

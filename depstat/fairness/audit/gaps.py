@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from depstat.fairness.audit.findings import format_bounds
+from depstat.fairness.audit.findings import UNPROVEN, format_bounds
 from depstat.fairness.audit.metrics import RowMetric
 from depstat.fairness.audit.subjects import AuditedAttribute
 from depstat.fairness.comparisons import rates
@@ -15,7 +15,7 @@ from depstat.fairness.comparisons.sample_size import compute_null_bound, estimat
 from depstat.fairness.comparisons.subgroups import PRIMARY_KINDS, mark_required_groups
 from depstat.fairness.limits import FairnessLimits
 from depstat.fairness.verdicts import get_worst_verdict, judge_bounds
-from depstat.results.audit.details import METRIC_TEXTS, Finding
+from depstat.results.audit.details import METRIC_TEXTS, Finding, format_row_count
 
 
 def select_limited_metrics(metrics: list[RowMetric], name: str) -> list[RowMetric]:
@@ -67,19 +67,29 @@ def _compare_groups(
         is_required &= means.high - means.low <= limit
     pairs = dict(iter_worst_pairs(gaps.high, partition.counts, is_required))
     pairs = {code: pair for code, pair in pairs.items() if lower_limits[pair] <= limit}
-    for code in np.flatnonzero(lower_limits.max(1) > limit).tolist():
-        pairs[code] = code, int(lower_limits[code].argmax())
+    shortfalls = np.floor(sizes * np.fmax(np.fmax(overall - means.high, means.low - overall), 0))
+    for code in np.argsort(-shortfalls, kind="stable").tolist():  # a pair goes to the more affected
+        below, above = (
+            (code, int(lower_limits[code].argmax())),
+            (int(lower_limits[:, code].argmax()), code),
+        )
+        pair = max(below, above, key=lower_limits.__getitem__)
+        if lower_limits[pair] > limit and pair not in pairs.values():
+            pairs[code] = pair
     findings, title = [], METRIC_TEXTS[metric.name][0].lower()
     title += "" if metric.label is None else f" of class {metric.label}"
     for code, (i, j) in pairs.items():
         gap, low, high = map(float, gaps.take((i, j)))
         verdict = judge_bounds(lower_limits[i, j], high, limit, is_required=True)
-        is_significant, (rate, reference_rate) = lower_limits[i, j] > 0, means.estimate[[i, j]]
+        is_significant, other = lower_limits[i, j] > 0, i + j - code
+        rate, reference_rate = means.estimate[[code, other]]
+        conclusion = f"above the limit of {limit:g}"
+        if verdict != "exceeds":
+            conclusion = conclusion + UNPROVEN if low > limit else f"which may be {conclusion}"
         text = (
-            f"In {sizes[i]:,} rows with {subject.name} = {partition.labels[i]}, the {title} is "
-            f"{rate:.1%}, against {reference_rate:.1%} for {partition.labels[j]}: a gap of "
-            f"{format_bounds(gap, low, high, 3)}, {'' if verdict == 'exceeds' else 'which may be '}"
-            f"above the limit of {limit:g}."
+            f"In {format_row_count(sizes[code])} with {subject.name} = {partition.labels[code]}, "
+            f"the {title} is {rate:.1%}, against {reference_rate:.1%} for {subject.name} = "
+            f"{partition.labels[other]}: a gap of {format_bounds(gap, low, high, 3)}, {conclusion}."
         )
         if not sizes[[i, j]].all():
             gap = np.nan
@@ -109,17 +119,15 @@ def _compare_groups(
             limit=limit,
             outcome=title,
             rate=rate,
-            reference=partition.labels[j],
+            reference=partition.labels[other],
             reference_rate=reference_rate,
-            n_affected=np.floor(sizes[i] * max(overall - means.high[i], 0))
-            if is_significant
-            else np.nan,
+            n_affected=shortfalls[code] if is_significant else np.nan,
             is_stated=partition.kind in PRIMARY_KINDS,
             is_primary=partition.kind in PRIMARY_KINDS,
         )
         size = int(partition.counts[code])
         is_exemptible = size < np.sort(partition.counts)[-2:][0] and not (
-            is_significant and gap > limit
+            low > limit or (is_significant and gap > limit)
         )
         findings.append(
             replace(

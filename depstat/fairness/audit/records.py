@@ -1,6 +1,7 @@
 """The rows of an audit's tables, for one hypothesis at a time."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from math import nan
 from typing import Any
 
@@ -68,6 +69,12 @@ class AuditRecords:
         )
         record |= self._compare_decision_rates(case) | self._summarize_groups(estimates)
         record["verdict"] = judge_hypothesis(hypothesis, estimates, (f.verdict for f in findings))
+        if hypothesis.is_ratio_stated and not hypothesis.sensitive.is_intersection:
+            table = contrasts.tabulate_ratios(None, 0, self.limits.threshold)
+            ratios = [
+                r.estimate for row in table for r in compress(row, hypothesis.is_required_group)
+            ]
+            record["lowest_ratio"] = np.fmin.reduce(ratios, initial=1) if ratios else nan
         self._add_result(case.subject, record, findings)
         self.groups.extend(
             key | {name: getattr(e, name) for name in GROUP_FIELDS} | {"verdict": verdict}
@@ -95,6 +102,9 @@ class AuditRecords:
                         "is_advantage": contrasts.is_advantage(ratio),
                     }
                     | {name: getattr(ratio, name) for name in RATIO_FIELDS}
+                    | (
+                        {"rate": nan} if hypothesis.has_factors else {}
+                    )  # it varies with the partner
                     for code, ratio in enumerate(row)
                 )
 
@@ -147,4 +157,4 @@ class AuditRecords:
         min_size = self.limits.min_group_size
         rates = metrics.compare_headline_rates(metric, subject.groups, subject.design, min_size)
         comparisons = {} if rates is None else criterion.compare_rates(rates)
-        return {"disparate_impact": nan, "deo": nan} | comparisons
+        return {"disparate_impact": nan, "deo": nan, "lowest_ratio": nan} | comparisons

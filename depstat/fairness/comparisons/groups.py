@@ -87,13 +87,13 @@ def _estimate_attribute(
     partition, (scores, *other_scores) = sensitive.partitions[0], sample.x.columns
     bounds = 0.0, 0.0, 0.0
     if not hypothesis.sample.x.is_constant:
-        plan = plan_analysis(sample) if stratum.label else hypothesis.plan
-        bounds = _estimate_bounds(plan, 0.9 * alpha, hypothesis.limits.conf_level, design_effect)
+        plan = None if stratum.label else hypothesis.plan
+        bounds = _estimate_bounds(
+            sample, 0.9 * alpha, hypothesis.limits.conf_level, design_effect, plan
+        )
     is_required, size = True, sample.n / design_effect
-    # Under independence, the upper limit is rarely above this many standard errors.
-    error_count = 5 + len(partition.labels) ** 0.5
     if sensitive.is_intersection or (hypothesis.has_factors and stratum.label):
-        is_required = (hypothesis.limit or 0) * size**0.5 >= error_count or bounds[1] > 0
+        is_required = size >= hypothesis.count_certifiable_rows() or bounds[1] > 0
     yield GroupEstimate(
         "attribute",
         None,
@@ -119,10 +119,13 @@ def _compute_null_limit(size: float, group_count: int) -> float:
 
 
 def _estimate_bounds(
-    plan: AnalysisPlan, alpha: float, conf_level: float, design_effect: float
+    sample: Sample,
+    alpha: float,
+    conf_level: float,
+    design_effect: float,
+    plan: AnalysisPlan | None = None,
 ) -> tuple[float, float, float]:
     """Return the estimate, a lower limit that errs at the rate `alpha`, and an upper limit."""
-    sample = plan.sample
     min_row_count = 2 * MIN_STRATUM_ROWS if sample.given else MIN_ESTIMATE_ROWS
     cluster_count = count_clusters(sample.x.design)
     if sample.n < min_row_count or cluster_count < MIN_CLUSTERS or sample.y.is_constant:
@@ -136,7 +139,9 @@ def _estimate_bounds(
         z = scipy.special.ndtri(0.025) * quantiles[0] / quantiles[1]
         alpha = max(float(scipy.special.ndtr(z)), 1e-100)
     share = max(1, round((1 - conf_level) / alpha))
-    effect = estimate_effect(plan, 2 * conf_level - 1, n_lower_limits=share)
+    effect = estimate_effect(
+        plan or plan_analysis(sample), 2 * conf_level - 1, n_lower_limits=share
+    )
     return effect.estimate, effect.low, effect.high
 
 
@@ -170,7 +175,7 @@ def _estimate_subgroups(
         if uses_residuals:
             balanced = _balance_sample(stratum.sample, partition.codes == code)
             estimate, low, high = _estimate_bounds(
-                plan_analysis(balanced), alpha / 2, limits.conf_level, design_effect
+                balanced, alpha / 2, limits.conf_level, design_effect
             )
             is_large = balanced.n / design_effect >= 2 * tables.MIN_ASYMPTOTIC_ROWS
             low = max(bounds[1], low if is_large else 0)

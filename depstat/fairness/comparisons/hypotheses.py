@@ -12,6 +12,7 @@ from depstat.fairness.comparisons.sampling import remove_times
 from depstat.fairness.comparisons.strata import Stratum, iter_strata
 from depstat.fairness.comparisons.subgroups import SensitiveVariable, mark_required_groups
 from depstat.fairness.criteria import Criterion
+from depstat.fairness.labels import get_level_labels
 from depstat.fairness.limits import FairnessLimits
 from depstat.planning import AnalysisPlan, plan_analysis
 
@@ -29,6 +30,7 @@ class FairnessHypothesis:
     limits: FairnessLimits
     group_sizes: IntArray
     has_factors: bool = False
+    row_condition: str | None = None  # describes the rows that the criterion selects
 
     @property
     def limit(self) -> float | None:
@@ -68,6 +70,11 @@ class FairnessHypothesis:
             sample = sample if stratum.is_pooled else replace(sample, given=bins)
         return plan_analysis(sample)
 
+    def count_certifiable_rows(self) -> float:
+        """Return the rows from which independent data rarely have an upper limit over the limit."""
+        error_count = 5 + len(self.sensitive.partitions[0].labels) ** 0.5
+        return (error_count / self.limit) ** 2 if self.limit else np.inf
+
     def count_comparisons(self) -> IntArray:
         """Return the numbers of derived comparisons and of primary ones."""
         counts = np.zeros(2, dtype=np.intp)
@@ -95,8 +102,12 @@ def build_hypothesis(
     if factors is not None:
         given = (sample.given.columns if sample.given else ()) + factors.columns
         sample = replace(sample, given=Variable(given))
-    if (indices := criterion.select_rows(target)) is not None:
+    condition = None
+    if target and (indices := criterion.select_rows(target)) is not None:
+        condition = f"{target.name} is {get_level_labels(target.take(indices))[0]}"
         sample, sensitive = sample.take(indices), sensitive.take(indices)
     if not sensitive.column.design.is_exchangeable:
         sample = sample.with_design(remove_times(sensitive.column.design))
-    return FairnessHypothesis(criterion, sensitive, sample, limits, group_sizes, bool(factors))
+    return FairnessHypothesis(
+        criterion, sensitive, sample, limits, group_sizes, bool(factors), condition
+    )

@@ -20,14 +20,14 @@ def estimate_growth(
     is_significant: bool,
     conf_level: float,
 ) -> float:
-    """Return the factor by which all groups must grow, or NaN if more rows would not certify.
+    """Return the factor by which all groups must grow, or infinity if none would certify.
 
     The values are distances from equal treatment, and `bound` is the upper confidence limit.
-    Unless `estimate` is significant, the true distance is taken to be 0.
+    Unless `estimate` is significant, the true distance is taken to be 0. NaN means unknown.
     """
     if not is_significant:
         return (np.fmax(null_bound, bound if np.isfinite(bound) else np.nan) / limit) ** 2
     if estimate >= limit:
-        return np.nan
+        return np.inf
     z_limit, z_power = scipy.special.ndtri([conf_level, PLANNED_POWER])
     return ((bound - estimate) * (1 + z_power / z_limit) / (limit - estimate)) ** 2

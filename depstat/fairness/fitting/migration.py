@@ -15,6 +15,12 @@ PREDICTOR_DEFAULTS: dict[str, Any] = {
     "test_rows_": None,
     "threshold_": None,
 }
+VAE_DEFAULTS = {
+    "has_duplicate_rows_": True,
+    "is_embedding_": False,
+    "metrics_": {},
+    "n_rows_": None,
+}
 
 
 def migrate_document(
@@ -27,6 +33,8 @@ def migrate_document(
         rounding = fitted.pop("rounding_", None)
         fitted = PREDICTOR_DEFAULTS | fitted
         fitted["level_map_"] = rounding and _convert_rounding(rounding)
+    if document["class"] == "FairVAE":
+        fitted = VAE_DEFAULTS | fitted
     if document["class"] == "FairPostprocessor":
         return _migrate_postprocessor(document, len(tensors["repeated_row_hashes"]) > 0)
     return document | {"fitted": fitted}

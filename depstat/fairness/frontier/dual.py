@@ -4,15 +4,16 @@ Row i gets level k with the probability softmax(-(costs[i] + design[i] @ W) / te
 multipliers W minimize the mean of the soft maximum, plus <W, targets> + <ridge, W^2> / 2.
 """
 
+import math
 from typing import NamedTuple
 
 from depstat.backend import Array, get_namespace
 
 MAX_UNCERTAIN_SHARE = 0.99
 HESSIAN_ROWS = 2000  # an inexact Hessian only slows the convergence
-MAX_ITERATIONS = 20
-TOLERANCE = 4e-6  # of Newton's decrement, in units of the costs
-DAMPING = 1e-3  # of the Hessian, whose rows sum to 0 without a ridge
+MAX_ITERATIONS = 30
+TOLERANCE = 1e-6  # of Newton's decrement, in units of the costs
+MIN_DAMPING, MAX_DAMPING = 1e-2, 1e6  # of Levenberg and Marquardt
 MIN_LOGIT = -30  # avoids subnormal numbers, which are slow
 
 
@@ -57,24 +58,29 @@ class DualProblem(NamedTuple):
         for start in range(0, level_count * count, count):
             hessian[start : start + count, start : start + count] += blocks[start : start + count]
         identity = xp.eye(len(hessian), dtype=hessian.dtype, device=hessian.device)
-        return hessian / self.temperature + identity * (xp.reshape(self.ridge.T, (-1,)) + DAMPING)
+        return hessian / self.temperature + identity * xp.reshape(self.ridge.T, (-1,))
 
 
 def solve_dual(problem: DualProblem, multipliers: Array) -> tuple[Array, Array]:
     """Return the multipliers and the probabilities at the minimum, from a warm start."""
     xp, (value, shares) = get_namespace(multipliers), problem.evaluate(multipliers)
-    weighted = problem.design * problem.weights
+    weighted, damping = problem.design * problem.weights, MIN_DAMPING
+    identity = xp.eye(
+        math.prod(multipliers.shape), dtype=multipliers.dtype, device=multipliers.device
+    )
     for _ in range(MAX_ITERATIONS):
         gradient = problem.targets + problem.ridge * multipliers - weighted @ shares.T
-        step = xp.linalg.solve(problem.compute_hessian(shares), xp.reshape(gradient.T, (-1,)))
-        step = -xp.reshape(step, gradient.T.shape).T
-        decrement, size = -float(xp.sum(step * gradient)), 1.0
-        if decrement < TOLERANCE:
-            break
-        while (trial := problem.evaluate(multipliers + size * step))[
-            0
-        ] > value - 0.1 * size * decrement:
-            if (size := size / 4) < 1e-4:  # rounding errors exceed the remaining decrease
+        hessian = problem.compute_hessian(shares)
+        while True:  # a direction with few uncertain rows has almost no curvature
+            step = xp.linalg.solve(hessian + damping * identity, xp.reshape(gradient.T, (-1,)))
+            step = -xp.reshape(step, gradient.T.shape).T
+            decrement = -float(xp.sum(step * gradient))
+            if 0 <= decrement < TOLERANCE or damping > MAX_DAMPING:
                 return multipliers, shares
-        multipliers, (value, shares) = multipliers + size * step, trial
+            trial = problem.evaluate(multipliers + step)
+            if trial[0] < value - 0.1 * abs(decrement):
+                break
+            damping *= 10
+        multipliers, (value, shares) = multipliers + step, trial
+        damping = max(damping / 5, MIN_DAMPING)
     return multipliers, shares

@@ -21,7 +21,8 @@ MAX_DIRECTIONS = 20  # of the basis; Newton's method takes cubic time in them
 MIN_DIRECTION_Z = 3  # a direction that is not predicted this well would only add noise
 MAX_SOLVER_ROWS = 200_000
 COST_SCALE = 0.3  # the standard deviation of the scores, in the units of the temperatures
-TEMPERATURES = (1e-2, 2e-3, 3e-4)  # the first two only give a starting point
+TEMPERATURE = 3e-4
+WARM_UP_TEMPERATURES = (1e-2, 2e-3)  # which only give a starting point
 CORRECTION_COUNT = 3
 STRENGTHS = 0.03 * 3.0 ** np.arange(9)
 BISECTION_STEP_COUNT = 3
@@ -81,16 +82,19 @@ class SolverPath:
         ridge = np.r_[
             0 if self._has_equal_shares else 1e9, 2 / (count * strength * self._variances)
         ]
-        weights, ridge = (
-            self._transfer(self._weights),
-            self._transfer(ridge[:, None].repeat(count, 1)),
+        # The extreme levels count more, as in Anderson and Darling: `min_ratio` binds there.
+        ranks = (np.arange(count) + 0.5) / count if self._has_equal_shares else np.full(count, 0.5)
+        weights, ridge = map(
+            self._transfer, (self._weights, np.outer(ridge, 4 * ranks * (1 - ranks)))
         )
         xp, levels = get_namespace(weights), self._transfer(np.arange(count)[:, None])
-        for temperature in TEMPERATURES[-1 if start else 0 :] + TEMPERATURES[-1:] * (
-            CORRECTION_COUNT - 1
+        for temperature in (
+            WARM_UP_TEMPERATURES[-1 if start else 0 :] + (TEMPERATURE,) * CORRECTION_COUNT
         ):
             problem = DualProblem(self._costs, self._design, weights, targets, ridge, temperature)
             multipliers, shares = solve_dual(problem, multipliers)
+            if temperature > TEMPERATURE:
+                continue
             actual = (
                 shares if self._rows.hashes is not None else xp.argmax(shares, axis=0) == levels
             )
@@ -106,7 +110,7 @@ class SolverPath:
             np.vstack([self._slopes, self._directions @ multipliers[1:]]),
             self._offsets + multipliers[0] - self._means @ multipliers[1:],
             np.empty(0),
-            0.0 if rows.hashes is None else TEMPERATURES[-1],
+            0.0 if rows.hashes is None else TEMPERATURE,
         )
         levels, count = level_map.assign_levels(self._inputs, rows.hashes), len(self._offsets)
         # One average row in each level keeps its probabilities away from 0 and 1.
@@ -150,16 +154,17 @@ def _select_directions(
     expected, basis = rows.predictors @ rows.regression, rows.basis - weights @ rows.basis
     expected = expected - weights @ expected
     variances, axes = np.linalg.eigh((expected.T * weights) @ expected)
-    axes = axes[:, variances > 1e-9][:, ::-1][:, :MAX_DIRECTIONS]
-    expected, observed = expected @ axes, basis @ axes
-    expected /= np.sqrt(weights @ expected**2)
+    order = np.flatnonzero(variances > 1e-9)[::-1][:MAX_DIRECTIONS]
+    axes, whitening = axes[:, order], axes[:, order] / np.sqrt(variances[order])
+    expected, observed = expected @ whitening, basis @ axes
     products = weights[:, None] * expected * observed
-    slopes = products.sum(0)
-    is_kept = slopes > MIN_DIRECTION_Z * np.sqrt(len(weights)) * products.std(0)
-    scales = np.sqrt(variances[variances > 1e-9][::-1][:MAX_DIRECTIONS])
-    unit = (weights @ observed**2).max(initial=0)
-    directions = rows.regression @ (axes / scales)[:, is_kept]
-    return directions, observed[:, is_kept] / slopes[is_kept], slopes[is_kept] ** 2 / unit
+    is_kept = products.sum(0) > MIN_DIRECTION_Z * np.sqrt(len(weights)) * products.std(0)
+    # After this regression the error of the expected basis is uncorrelated with every direction,
+    # without which its correction can diverge.
+    left, slopes, right = np.linalg.svd((expected[:, is_kept].T * weights) @ observed[:, is_kept])
+    slopes, unit = slopes.clip(1e-6), (weights @ observed**2).max(initial=0)
+    directions = rows.regression @ whitening[:, is_kept] @ left
+    return directions, observed[:, is_kept] @ right.T / slopes, slopes**2 / unit
 
 
 def search_strength(compute_ratio: Callable[[float], float]) -> float:

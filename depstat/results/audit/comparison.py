@@ -32,7 +32,7 @@ class AuditComparison(printing.TableResult):
     >>> before = fairness_audit(y_pred=[1, 1, 1, 0] * 50, **options)
     >>> after = fairness_audit(y_pred=[1, 1, 0, 0] * 50, **options)
     >>> before.compare(after).tidy().query("measure == 'ratio'").change.tolist()
-    [0.5]
+    [1.0]
     """
 
     _before: AuditParts
@@ -46,7 +46,7 @@ class AuditComparison(printing.TableResult):
         pandas.DataFrame
             `attribute`, `criterion`, `measure`, its values `before` and `after`, their `change`,
             `verdict_before` and `verdict_after`. The measures of an attribute are "dependence",
-            "gap" and "ratio", which is the lowest selection rate divided by the highest. Those of
+            "gap" and "ratio", the lowest of any decision. A verdict is its criterion's. Those of
             the model are "accuracy", "auc" and "mean_absolute_error", if `y_true` defines them.
 
         Examples
@@ -140,12 +140,15 @@ class AuditComparison(printing.TableResult):
     def _render_table(self) -> list[markup.Markup]:
         rows = [
             [
-                row.attribute,
-                format_criterion(row.criterion),
-                row.measure,
+                markup.element(
+                    "td",
+                    row.attribute,
+                    markup.element("p", f"{format_criterion(row.criterion)}, {row.measure}"),
+                ),
                 *(
                     markup.render_verdict_cell(
-                        getattr(row, f"verdict_{side}"), f" {getattr(row, side):.3f}"
+                        getattr(row, f"verdict_{side}"),
+                        markup.element("small", f"{getattr(row, side):.3f}"),
                     )
                     for side in SIDES
                 ),
@@ -162,7 +165,7 @@ class AuditComparison(printing.TableResult):
                 *lines,
                 class_=self._after[1].verdict or "",
             ),
-            markup.render_table(["Attribute", "Criterion", "Measure", "Before", "After"], rows),
+            markup.render_table(["Measure", "Before", "After"], rows),
         ]
 
     def _repr_html_(self) -> str:
@@ -170,15 +173,12 @@ class AuditComparison(printing.TableResult):
 
 
 def _tabulate_measures(settings: AuditSettings, details: AuditDetails) -> pd.DataFrame:
-    rates = details.metrics[details.metrics["metric"] == "selection_rate"]
-    rates = rates[rates["label"].isna()] if rates["label"].isna().any() else rates
-    ratios = rates[rates["n"] >= settings.min_group_size].groupby("attribute")["ratio"].min()
     records: list[tuple[object, ...]] = []
     for row in details.results.to_dict("records"):
         key, is_gap = (row["attribute"], row["criterion"]), row["criterion"].endswith(" gap")
         measure = ("gap", row["gap"]) if is_gap else ("dependence", row["estimate"])
         records.append((*key, *measure, row.get("verdict")))
-        if row["criterion"] == "demographic_parity" and row["attribute"] in ratios:
-            records.append((*key, "ratio", ratios[row["attribute"]], None))
+        if pd.notna(row["lowest_ratio"]):
+            records.append((*key, "ratio", row["lowest_ratio"], row.get("verdict")))
     records += [(None, None, name, value, None) for name, value in details.performance.items()]
     return pd.DataFrame(records, columns=["attribute", "criterion", "measure", "value", "verdict"])

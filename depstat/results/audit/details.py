@@ -66,12 +66,21 @@ class Finding:
     reference: str | None = None
     reference_rate: float = nan
     is_primary: bool = False  # about one of an attribute's own groups
-    is_redundant: bool = False  # about a whole attribute, one of whose groups has this verdict
+    is_redundant: bool = False  # another finding says the same, or names the group
     is_advantage: bool = False  # the group has less of an unfavorable outcome
     group_size: int = 0  # the rows of the group in all strata, if more rows could certify it
     growth: float = nan  # the factor by which they must grow
     is_exemptible: bool = False  # by a larger `min_group_size`
     remedy: str | None = None
+
+    @property
+    def is_beyond_limit(self) -> bool:
+        """Whether the unadjusted interval lies wholly on the failing side of the limit."""
+        return (
+            self.upper_limit < self.limit
+            if self.rule == "min_ratio"
+            else self.lower_limit > self.limit
+        )
 
 
 FINDING_COLUMNS = [
@@ -84,7 +93,7 @@ FINDING_COLUMNS = [
 class Chart(NamedTuple):
     """One row for each group: its estimate, the limits `low` and `high`, and its `status`."""
 
-    quantity: Literal["ratio", "dependence"]
+    quantity: Literal["ratio", "dependence", "gap"]
     outcome: str | None
     limit: float | None
     rows: Frame
@@ -125,6 +134,10 @@ class AuditDetails:
     dropped_rows: Frame
     score_tables: list[ScoreTables]
     performance: dict[str, float]
+
+
+def format_row_count(count: float) -> str:
+    return f"{count:,.0f} row{'' if count == 1 else 's'}"
 
 
 def format_share(share: float) -> str:

@@ -61,8 +61,11 @@ def _render_chart(chart: Chart, settings: AuditSettings) -> Markup:
     ].sort_index()
     end = MAX_PLOTTED_RATIO
     title = f"Share with {chart.outcome}, and its ratio to the reference group"
-    if chart.quantity == "dependence":
+    if chart.quantity != "ratio":
         title = "Dependence of each group against the others, under its worst criterion"
+        title = (
+            f"Each group's largest gap in the {chart.outcome}" if chart.quantity == "gap" else title
+        )
         end = min(1.0, max(2 * (chart.limit or 0), 1.05 * shown["high"].max(), 0.05))
 
     def format_position(value: float) -> str:
@@ -85,7 +88,11 @@ def _render_chart(chart: Chart, settings: AuditSettings) -> Markup:
         status = "" if pd.isna(row.status) else row.status
         value = f"{row.estimate:.2f}" if np.isfinite(row.estimate) else "n/a"
         value = "reference" if status == "reference" else value
-        rate = f"{row.rate:.0%}".rjust(4, "\N{FIGURE SPACE}") if chart.quantity == "ratio" else ""
+        rate = (
+            f"{row.rate:.0%}".rjust(4, "\N{FIGURE SPACE}")
+            if chart.quantity == "ratio" and not settings.given
+            else ""
+        )
         rate = f"{row.rate:.1%}" if rate and row.rate < 0.0995 else rate
         mark = f"{VERDICT_SYMBOLS.get(status, '')} {STATUS_TEXTS.get(status, '')}"
         label = f"{rate}\N{EN SPACE}{value} {mark}"
@@ -110,7 +117,7 @@ def _render_chart(chart: Chart, settings: AuditSettings) -> Markup:
     )
     notes = [f"Each end of a line is a {100 * settings.conf_level:g}% confidence limit."]
     if chart.limit:
-        notes.append(f"The dashed line is the limit of {chart.limit:g}.")
+        notes.append(f"The dashed line is the limit of {chart.limit:g}; marks refer to it alone.")
     if chart.quantity == "ratio" and settings.given:
         notes.append(f"Rates are compared at equal {', '.join(settings.given)}.")
     if chart.quantity == "ratio" and chart.limit and not settings.is_ratio_stated:

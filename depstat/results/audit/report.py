@@ -133,6 +133,10 @@ def _render_groups(settings: AuditSettings, details: AuditDetails) -> Iterator[M
         sentences.append(
             f"A score of {settings.metric_threshold:g} or more is a positive decision."
         )
+    if settings.given:
+        sentences.insert(
+            0, f"Unlike the verdict, these figures ignore {', '.join(settings.given)}."
+        )
     if settings.pos_label is not None:
         sentences.append(f"The auditor declared {settings.pos_label} to be the favorable outcome.")
     sentences.append(

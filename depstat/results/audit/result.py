@@ -209,7 +209,8 @@ class Audit:
             of positive decisions in a group divided by the highest, and `deo` is the range of
             the groups' true positive rates. An intersection's verdict is "too small" if it shows no
             violation and has too few rows to certify, and it is never better than that of its
-            attributes. With `max_gap`, `gap` is the largest difference between two groups.
+            attributes. `lowest_ratio` is the lowest ratio of any decision that `min_ratio` limits,
+            and `gap` is the largest difference that `max_gap` limits.
 
         Examples
         --------

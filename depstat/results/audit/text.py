@@ -9,6 +9,7 @@ from depstat.results.audit.details import (
     AuditDetails,
     AuditSettings,
     format_criterion,
+    format_row_count,
     format_share,
 )
 
@@ -60,18 +61,26 @@ def describe_rows(settings: AuditSettings, details: AuditDetails) -> str:
     if settings.given:
         parts.append(f"given: {', '.join(settings.given)}")
     if dropped_count := details.results["n_dropped"].max():
-        parts.append(f"up to {dropped_count:,.0f} rows dropped for missing values")
+        parts.append(f"up to {format_row_count(dropped_count)} dropped for missing values")
     return "; ".join(parts) + "."
 
 
-def tabulate_verdicts(results: pd.DataFrame) -> pd.DataFrame:
-    """Return a cell with the verdict and estimate for each attribute and criterion."""
+def tabulate_verdicts(details: AuditDetails) -> pd.DataFrame:
+    """Return, for each attribute and criterion, the verdict with the value that explains it."""
+    leads = {
+        (f.attribute, f.criterion, f.verdict): f
+        for f in reversed(details.findings)
+        if f.estimate >= 0
+    }
     cells: dict[str, dict[str, str]] = {}
-    for row in results.to_dict("records"):
+    for row in details.results.to_dict("records"):
         estimate = row["gap"] if row["criterion"].endswith(" gap") else row["estimate"]
         verdict = row["verdict"] if isinstance(row.get("verdict"), str) else ""
-        text = f"{verdict.upper() if verdict == 'exceeds' else verdict} {estimate:.2f}"
-        cells.setdefault(row["attribute"], {})[row["criterion"]] = text.removesuffix("nan").strip()
+        value = "" if pd.isna(estimate) else f"{estimate:.2f}"
+        if lead := leads.get((row["attribute"], row["criterion"], verdict)):
+            value = f"{'ratio ' if lead.rule == 'min_ratio' else ''}{lead.estimate:.2f}"
+        text = f"{verdict.upper() if verdict == 'exceeds' else verdict} {value}"
+        cells.setdefault(row["attribute"], {})[row["criterion"]] = text.strip()
     return pd.DataFrame.from_dict(cells, orient="index")
 
 
@@ -92,12 +101,12 @@ def format_audit(settings: AuditSettings, details: AuditDetails) -> str:
         after.append(f"   `get_findings()` has {count:,} more.")
     after += printing.wrap_text(details.next_step, 3, "Next: ")
     line_count = printing.MAX_SUMMARY_LINES - len(before) - len(after)
-    return "\n".join(before + _format_table(details.results, line_count) + after)
+    return "\n".join(before + _format_table(details, line_count) + after)
 
 
-def _format_table(results: pd.DataFrame, line_count: int) -> list[str]:
-    table = tabulate_verdicts(results)
-    footer = "Numbers are maximal correlations" + (", or gaps." if "gap" in results else ".")
+def _format_table(details: AuditDetails, line_count: int) -> list[str]:
+    table = tabulate_verdicts(details)
+    footer = "Values are dependences of the main finding, or else of the whole attribute."
     if (omitted_count := len(table) - (line_count - 2)) > 0:
         is_failing = table.map(lambda cell: cell.startswith("EXCEEDS")).any(axis=1)
         is_undecided = table.map(lambda cell: cell.startswith("undecided")).any(axis=1)
@@ -105,7 +114,7 @@ def _format_table(results: pd.DataFrame, line_count: int) -> list[str]:
             ascending=False, kind="stable"
         )
         table = table.loc[order.index[:-omitted_count]]
-        footer += f" `tidy()` has {omitted_count:,} more attributes and intersections."
+        footer += f" {omitted_count:,} more in `tidy()`."
     headings = [name if name.endswith(" gap") else format_criterion(name) for name in table]
     rows = [["", *headings]]
     rows += [

@@ -206,7 +206,7 @@ def test_invalid_input_raises(small_vae):
         (lambda: small_vae.transform(SMALL.assign(sex=None)), "`sex` is missing in"),
         (lambda: small_vae.transform(SMALL[FEATURES]), "'sex'"),
         (lambda: small_vae.inverse_transform(np.zeros((2, 9)), "F"), r"shape \(n, 3\)"),
-        (lambda: FairVAE(sensitive="age").fit(SMALL), "`age` is continuous.*pd.qcut"),
+        (lambda: FairVAE(sensitive="age", beta=1).fit(SMALL), "supports groups only"),
         (lambda: FairVAE().fit(np.full((9, 4, 4), 255.0)), "pixels from 0 to 1"),
     ]:
         with pytest.raises(ValueError, match=message):
