@@ -102,24 +102,24 @@ def decisions():
     from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
     X, X_test, y, y_test = split_task("Adult", 0)
-    for attribute in ("sex", "race"):
+    for attribute, gaps in {"sex": (0.02, 0.03), "race": (0.05, 0.08)}.items():
         features, test_features = (frame.drop(columns=attribute) for frame in (X, X_test))
         booster = HistGradientBoostingClassifier(early_stopping=True, random_state=0)
-        options = {"max_gap": {"selection_rate": 0.02}, "random_state": 0, "progress": False}
-        models = {
-            "ExponentiatedGradient": ExponentiatedGradient(booster, DemographicParity()),
-            "FairClassifier": FairClassifier("boosting", **options),
-        }
+        models = {"ExponentiatedGradient": ExponentiatedGradient(booster, DemographicParity())}
+        for gap in gaps:
+            options = {"max_gap": {"selection_rate": gap}, "random_state": 0, "progress": False}
+            models[f"max_gap {gap}"] = FairClassifier("boosting", **options)
         for name, model in models.items():
             start = time.process_time()
             model.fit(features, 1 * y, sensitive_features=X[attribute])
             elapsed = time.process_time() - start
             predicted = model.predict(
-                test_features, **{} if name == "FairClassifier" else {"random_state": 0}
+                test_features, **{} if "max_gap" in name else {"random_state": 0}
             )
             gap = np.ptp(pd.Series(predicted).groupby(X_test[attribute].to_numpy()).mean())
+            accuracy = np.mean(predicted == y_test)
             print(
-                f"| {attribute} | {name} | {np.mean(predicted == y_test):.3f} | {gap:.3f} | {elapsed:.1f} s |",
+                f"| {attribute} | {name} | {accuracy:.3f} | {gap:.3f} | {elapsed:.1f} s |",
                 flush=True,
             )
 

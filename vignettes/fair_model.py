@@ -3,11 +3,8 @@
 #
 # A boosted model predicts income on Adult (Becker and Kohavi, CC BY 4.0), and its scores must not
 # depend on age. The model does not see that column. The audit shows that this is not enough.
-#
-# `make docs-full` trains the second repair with default settings; otherwise it trains briefly.
 
 # %%
-import os
 import tempfile
 from pathlib import Path
 
@@ -17,7 +14,6 @@ from sklearn.model_selection import train_test_split
 import depstat as ds
 from depstat import fair_fit
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
 train, test = (ds.datasets.load_adult(subset=part) for part in ("train", "test"))
 features = train.columns.drop(["age", "income"])
 fitting, held_out = train_test_split(train, test_size=0.3, random_state=0)
@@ -62,14 +58,12 @@ scores["post-processed"] = postprocessor.predict_proba(test[features], test.age)
 # %% [markdown]
 # ## A repair that does not
 #
-# Where a decision may not use age, `FairClassifier` trains a network on top of the boosted scores.
-# It needs age only for training.
+# Where a decision may not use age, `FairClassifier` predicts age from the other features, and
+# adjusts the boosted scores for that prediction. It needs age only for training.
 
 # %%
-options = {} if FULL else {"max_epochs": 25, "batch_size": 2048, "learning_rate": 0.01}
-model = fair_fit.FairClassifier("boosting", random_state=0, progress=False, **options)
-rows = train if FULL else train[:12_000]
-model.fit(rows[features], rows.income, sensitive_features=rows.age)
+model = fair_fit.FairClassifier("boosting", random_state=0, progress=False)
+model.fit(train[features], train.income, sensitive_features=train.age)
 print(model.summary())
 scores["retrained"] = model.predict_proba(test[features])[:, 1]
 
