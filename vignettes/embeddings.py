@@ -2,8 +2,10 @@
 # # Removing an attribute from embeddings
 #
 # Short texts, written from the rows of Adult (Becker and Kohavi, CC BY 4.0), are embedded by a
-# pretrained sentence model. The embeddings should keep the occupation and lose the sex. We compare
-# `FairVAE` with LEACE (Belrose et al. 2023), which removes everything that a linear model can use.
+# pretrained sentence model. Each text gets a random pronoun, which the embeddings should lose while
+# they keep the occupation. We compare `FairVAE` with LEACE (Belrose et al. 2023), which removes
+# everything that a linear model can use. If the attribute were related to the occupation, hiding it
+# would also have to blur the occupation.
 #
 # `make docs-full` downloads all-MiniLM-L6-v2. Otherwise a random network stands in for it.
 
@@ -21,12 +23,12 @@ import depstat as ds
 from depstat import fair_fit
 
 FULL = bool(os.environ.get("DEPSTAT_FULL"))
-people = ds.datasets.load_adult().dropna()[: 16_000 if FULL else 2400]
-is_female, half = (people.sex == "Female").to_numpy(), len(people) // 2
+people = ds.datasets.load_adult().dropna()[: 8000 if FULL else 2400]
+is_female, half = np.random.default_rng(0).random(len(people)) < 0.5, len(people) // 2
 texts = [
-    f"{'She' if row.sex == 'Female' else 'He'} is {row.age}, has {row.education} education, and "
+    f"{'She' if flag else 'He'} is {row.age}, has {row.education} education, and "
     f"works {row.hours_per_week} hours a week in {row.occupation} for a {row.workclass} employer."
-    for row in people.itertuples()
+    for row, flag in zip(people.itertuples(), is_female, strict=True)
 ]
 if FULL:
     from sentence_transformers import SentenceTransformer
@@ -72,10 +74,10 @@ def fit_probe(values, labels):
 
 scores, occupations = {}, people.occupation.cat.codes.to_numpy()
 for name, values in representations.items():
-    values = scale(values)
+    values = (values - values.mean(axis=0)) / values.std(axis=0).mean()
     probabilities = fit_probe(values, is_female).predict_proba(values[half:])[:, 1]
     scores[name] = {
-        "AUC for sex": roc_auc_score(is_female[half:], probabilities),
+        "AUC for pronoun": roc_auc_score(is_female[half:], probabilities),
         "accuracy for occupation": fit_probe(values, occupations).score(
             values[half:], occupations[half:]
         ),

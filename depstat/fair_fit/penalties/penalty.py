@@ -20,6 +20,7 @@ from depstat.fairness.criteria import create_training_criterion
 from depstat.validation import check_count
 
 DEFAULT_MEMORY_SIZE = 2048
+VECTOR_MEMORY_SIZE = 1024  # each remembered row is compared with every row of the batch
 MAX_SMALL_BATCH_SIZE = 512
 MAX_CLASS_SCORE_WIDTH = 4  # up to which each column is also penalized, at a finer resolution
 
@@ -47,9 +48,9 @@ class Penalty(nn.Module):
         columns, give one count for each, with None for a quantity.
     memory_size : int, optional
         The number of recent rows, including the batch, that ranks and moments are computed from.
-        The default is 2,048 for "adaptive" on batches under 512 rows, and otherwise 0. The memory
-        is used only in training mode for predictions that require a gradient, so give each model
-        its own `Penalty`.
+        For "adaptive" on batches under 512 rows, the default is 2,048, or 1,024 for more than four
+        columns; otherwise it is 0. The memory is used only in training mode for predictions that
+        require a gradient, so give each model its own `Penalty`.
 
     Examples
     --------
@@ -135,7 +136,8 @@ class Penalty(nn.Module):
         size, batch_size = self.memory_size, len(parts[0])
         if size is None:
             is_small = self._kernel.is_additive and batch_size < MAX_SMALL_BATCH_SIZE
-            size = DEFAULT_MEMORY_SIZE if is_small else 0
+            is_vector = parts[0].shape[1] > MAX_CLASS_SCORE_WIDTH
+            size = (VECTOR_MEMORY_SIZE if is_vector else DEFAULT_MEMORY_SIZE) if is_small else 0
         if size <= batch_size:
             return parts
         batch, memory = torch.cat(parts, 1), self._memory

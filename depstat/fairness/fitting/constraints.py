@@ -1,5 +1,6 @@
 """Limits on what a model's outputs reveal about sensitive attributes."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -217,7 +218,7 @@ class DependenceConstraint:
     def _compare_gaps(
         self, variable: SensitiveVariable, decisions: IntArray
     ) -> tuple[dict[str, Any], float]:
-        """Return the fields of a record, and the ratio. A gap passes like a dependence does."""
+        """Return the fields of a record, and the ratio. A gap passes if certified or only noise."""
         gaps, findings, max_gap = [], [], self.limits.max_gap or {}
         for name in max_gap:
             metric = RowMetric(name, decisions[:, 0] == 1, self.mark_rate_rows(name))
@@ -225,14 +226,16 @@ class DependenceConstraint:
             record, failures = compare_gaps(subject, name, self.limits, 1 - self.limits.conf_level)
             gaps.append(record["gap"])
             findings += failures
-        z = scipy.special.ndtri(self.limits.conf_level) / SIGNIFICANT_STANDARD_ERRORS
-        ratios = [
-            np.nan_to_num(
-                min(z * f.estimate / (f.estimate - f.lower_limit), f.upper_limit / f.limit)
-            )
-            for f in findings
-        ]
-        violations = [f.text for f, ratio in zip(findings, ratios, strict=True) if ratio > 1]
+        z = scipy.special.ndtri(self.limits.conf_level)
+        # Equal groups usually have a largest gap of fewer standard errors than this.
+        pair_count = max(math.comb(len(variable.partitions[0].labels), 2), 1)
+        usual_z = -scipy.special.ndtri(scipy.special.ndtr(-1) / pair_count)
+        ratios, violations = [], []
+        for f in findings:
+            error_count = np.nan_to_num(z * f.estimate / (f.estimate - f.lower_limit))
+            ratios.append(min(error_count / usual_z, f.upper_limit / f.limit))
+            if f.estimate > f.limit and error_count > max(usual_z, SIGNIFICANT_STANDARD_ERRORS):
+                violations.append(f.text)
         uncertain = [
             f"The validation rows are too few to certify `max_gap`. {f.text}" for f in findings
         ]
