@@ -8,6 +8,7 @@ from depstat.coefficients import chi2, dcor, dcov, hgr, rdc
 from depstat.conditional_tester import ConditionalTester
 from depstat.fairness import fairness_audit, make_fairness_scorer
 from depstat.feature_selection import score_features, select_features
+from depstat.graphs import graph_test
 from depstat.independence import independence_test, maximal_correlation
 from depstat.lags import screen_lags
 from depstat.measures import HGR, HSIC, RDC, Adaptive, Chi2, DCov, Hoeffding, Xi
@@ -40,6 +41,7 @@ __all__ = [
     "dcor",
     "dcov",
     "fairness_audit",
+    "graph_test",
     "hgr",
     "independence_test",
     "integrations",

@@ -14,6 +14,7 @@ from depstat.data.reading import read_column
 from depstat.data.sample import attach_design, check_sides, check_size, drop_incomplete_rows
 from depstat.data.selection import select_columns
 from depstat.effect import estimate_effect
+from depstat.effect.interval import Effect
 from depstat.inference import ResamplingBudget, plan_test, run_test
 from depstat.measures import Method, as_measure
 from depstat.planning import AnalysisPlan
@@ -92,14 +93,23 @@ class ConditionalTester:
         """
         key = self._get_indices(x, y, given)
         if key not in self._pvalues:
-            rng = np.random.default_rng([self._seed, *key])
             try:
-                outcome = run_test(self._measure, self._plan_test(key), "auto", BUDGET, rng)
-                self._pvalues[key] = outcome.pvalue
+                self._pvalues[key] = self._compute_pvalue(key, self._plan_test(key))
             except UntestableError as error:
                 warn_caller(f"{error} The p-value of this test is 1.")
                 self._pvalues[key] = 1.0
         return self._pvalues[key]
+
+    def _compute_pvalue(self, key: tuple[int, ...], plan: AnalysisPlan) -> float:
+        rng = np.random.default_rng([self._seed, *key])
+        return run_test(self._measure, plan, "auto", BUDGET, rng).pvalue
+
+    def _run_with_effect(
+        self, x: Any, y: Any, given: Any, conf_level: float
+    ) -> tuple[float, Effect, int]:
+        """Return the p-value, the effect and the number of rows, from one plan."""
+        plan = self._plan_test(key := self._get_indices(x, y, given))
+        return self._compute_pvalue(key, plan), estimate_effect(plan, conf_level), plan.sample.n
 
     def _get_indices(self, x: Any, y: Any, given: Any) -> tuple[int, ...]:
         given = [] if given is None else [given] if isinstance(given, str | Integral) else given

@@ -58,7 +58,9 @@ class LagResult(printing.TableResult):
             f"P value adjustment method: {self.p_adjust}",
         ]
         smallest = tests.sort_values(["pvalue", "statistic"], ascending=[True, False])
-        table = self._add_estimates(smallest.head(MAX_PRINTED_ROWS)).drop(columns="statistic")
+        table = self._add_estimates(smallest.head(MAX_PRINTED_ROWS).sort_index()).drop(
+            columns="statistic"
+        )
         for name in ("pvalue", "pvalue_adjusted"):
             table[name] = printing.format_pvalue_column(table[name])
         return printing.Summary(f"Screen of lags ({self._title})", lines, table.round(3), [])

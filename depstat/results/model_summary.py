@@ -10,10 +10,10 @@ from depstat.results import printing
 
 MAX_PRINTED_NOTES = 3
 VERDICT_TEXTS = {
-    "within": ("Every limit is met.", "Audit the model on new rows with `fairness_audit`."),
+    "within": ("Every limit is met.", "Audit the model on new rows with `{}`."),
     "undecided": (
         "No limit is violated, but the rows are too few to certify every one.",
-        "Audit the model on a larger sample with `fairness_audit`, which plans the rows.",
+        "Audit the model on a larger sample with `{}`.",
     ),
     "not met": (
         "A limit is violated.",
@@ -52,9 +52,10 @@ class ModelSummary(printing.TableResult):  # numpydoc ignore=PR01
         metrics: dict[str, float],
         baselines: dict[str, dict[str, float]],
         settings: dict[str, float],
+        audit_function: str = "fairness_audit",
     ) -> None:
         self._title, self._lines, self._frame = title, lines, pd.DataFrame(records)
-        self._verdict = verdict
+        self._verdict, self._audit_function = verdict, audit_function
         self._metrics, self._baselines, self._settings = metrics, baselines, settings
 
     @property
@@ -103,7 +104,7 @@ class ModelSummary(printing.TableResult):  # numpydoc ignore=PR01
         texts, notes = [note for note in frame["note"].dropna() if note], []
         for number, text in enumerate(texts[:MAX_PRINTED_NOTES], 1):
             notes += printing.wrap_text(text, 2, f"{number}. ")
-        notes += printing.wrap_text(next_step, 1, "Next: ")
+        notes += printing.wrap_text(next_step.format(self._audit_function), 1, "Next: ")
         # The heading takes three lines, and the table adds a header, a footer and two blank ones.
         row_count = max(printing.MAX_SUMMARY_LINES - len(lines) - len(notes) - 7, 1)
         table = self._frame.loc[frame.index[:row_count].sort_values()].drop(

@@ -395,6 +395,7 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
             records=self.leakage_,
             metrics=self.metrics_,
             baselines={},
+            audit_function="leakage_report",
             settings={"strength": self.strength_},
         )
 
