@@ -111,7 +111,7 @@ def graph_test(
 def _read_graph(graph: Any) -> Any:
     if not isinstance(graph, nx.DiGraph):
         is_sequence = isinstance(graph, Iterable) and not isinstance(graph, str | nx.Graph)
-        edges = list(graph) if is_sequence else [None]
+        edges: list[Any] = list(graph) if is_sequence else [None]
         if not all(isinstance(edge, tuple | list) and len(edge) == 2 for edge in edges):
             raise TypeError(
                 '`graph` is not directed edges. Give pairs such as [("cause", "effect")], '

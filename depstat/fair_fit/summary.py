@@ -57,7 +57,7 @@ class FitSummary(ModelSummary):
             and not model.max_gap
         ):
             lines.append(
-                "estimate: on the validation rows; validation_estimate and upper_limit: on all rows"
+                "estimate: on the validation rows alone; the other columns add the training rows"
             )
         if model.level_map_:
             lines.append(

@@ -5,6 +5,10 @@ import numpy as np
 from depstat.backend import FloatArray
 from depstat.data import Column
 from depstat.data.reading import Mask
+from depstat.validation import warn_caller
+
+MIN_USEFUL_GAIN = 0.1
+MIN_RETAINED_GAIN = 0.25
 
 
 def compute_auc(scores: FloatArray, is_positive: Mask, weights: FloatArray | None = None) -> float:
@@ -34,3 +38,18 @@ def measure_classification(
 def measure_regression(scores: FloatArray, target: Column) -> dict[str, float]:
     mse, variance = float(np.mean((scores[:, 0] - target.data) ** 2)), float(target.data.var())
     return {"r2": 1 - mse / variance if variance else np.nan, "mse": mse}
+
+
+def warn_if_uninformative(
+    metrics: dict[str, float], baselines: dict[str, dict[str, float]]
+) -> None:
+    """Warn if the limits took most of a useful model's advantage over a constant, in AUC or R^2."""
+    name = next(iter(metrics))
+    unconstrained, constant = (baselines[key][name] for key in ("unconstrained", "constant"))
+    gain = unconstrained - constant
+    if gain > MIN_USEFUL_GAIN and metrics[name] - constant < MIN_RETAINED_GAIN * gain:
+        warn_caller(
+            f"Under these limits the model's {name} is {metrics[name]:.3f}, against {constant:.3f} "
+            f"for a constant and {unconstrained:.3f} without limits. Relax them, or add features "
+            "that do not depend on the attributes."
+        )

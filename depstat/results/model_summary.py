@@ -12,7 +12,7 @@ MAX_PRINTED_NOTES = 3
 VERDICT_TEXTS = {
     "within": ("Every limit is met.", "Audit the model on new rows with `{}`."),
     "undecided": (
-        "No limit is violated, but the rows are too few to certify every one.",
+        "No violation is proven, but the rows are too few to certify every limit.",
         "Audit the model on a larger sample with `{}`.",
     ),
     "not met": (
@@ -96,6 +96,8 @@ class ModelSummary(printing.TableResult):  # numpydoc ignore=PR01
         for name, metrics in ({"this model": self._metrics} | self._baselines).items():
             values = [f"{METRIC_LABELS.get(k, k)}: {v:<8.4g}" for k, v in metrics.items()]
             lines += [f"{name:>15}   {'  '.join(values)}".rstrip()] if values else []
+        if any(" & " in name for name in self._frame.get("attribute", [])):
+            lines.append("An intersection with few rows for its groups need not be certified.")
         frame = self._frame.reindex(
             columns=self._frame.columns.union(["verdict", "note"], sort=False)
         )

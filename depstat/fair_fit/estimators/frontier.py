@@ -29,6 +29,7 @@ MAX_EVALUATION_ROWS = 8192
 MAX_KNOT_ROWS = 20_000
 MAX_POOLED_ROWS = 100_000
 MARGIN_FACTORS = 1.4 ** np.array([1, 2, 4, 7, 11])
+MAX_MARGIN_COST = 0.02  # of the gain over a constant, as a standard error can be most of it
 BASIS_WEIGHT = 0.5  # of the basis's squared error, beside the target's loss
 
 
@@ -147,7 +148,8 @@ class FrontierFit:
         if any(r["verdict"] != "within" for r in self.evaluate_pooled_rows(strength).records):
             return strength
         errors = self._compute_squared_errors(strength)
-        max_error = errors.mean() + errors.std() / len(errors) ** 0.5
+        gain = self._targets.var(0).sum() - errors.mean()
+        max_error = errors.mean() + min(errors.std() / len(errors) ** 0.5, MAX_MARGIN_COST * gain)
         for candidate in (strength * MARGIN_FACTORS).tolist():
             if self._compute_squared_errors(candidate).mean() > max_error:
                 break

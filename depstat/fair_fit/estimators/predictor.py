@@ -38,6 +38,7 @@ from depstat.fairness.fitting.decisions import (
 from depstat.fairness.fitting.splitting import RowSplit, split_clusters
 from depstat.fairness.frontier.levels import LevelMap
 from depstat.fairness.limits import FairnessLimits
+from depstat.fairness.performance import warn_if_uninformative
 from depstat.validation import check_choice, warn_caller
 
 LBFGS_PASS_COUNT = 40  # the approximate number of passes over the rows in a linear fit
@@ -175,6 +176,8 @@ class FairPredictor(FairEstimator):
         for record in self.dependence_:
             if record.get("note"):
                 warn_caller(record["note"])
+        if self.level_map_:
+            warn_if_uninformative(self.metrics_, self.baselines_)
         return self
 
     def summary(self) -> FitSummary:

@@ -37,7 +37,9 @@ def compute_joint_penalty(vectors: Tensor, state: PenaltyState, batch_size: int)
     identity = torch.eye(width, dtype=vectors.dtype, device=vectors.device)
     factor = torch.linalg.cholesky_ex(covariance * scales * scales[:, None] + RIDGE * identity).L
     whitening = torch.linalg.solve_triangular(factor, identity * scales, upper=False).T
-    whitening = whitening / (2 * WIDEST_VARIANCE * width) ** 0.5
+    # Constant or collinear columns add no dimension.
+    rank = (whitening * (covariance @ whitening)).sum().detach().clamp_min(1)
+    whitening = whitening / (2 * WIDEST_VARIANCE * rank) ** 0.5
     # A row's gradient as a partner equals that as a row. The caller scales it by n / batch_size.
     fixed, change = centered.detach(), (vectors - vectors.detach())[:batch_size]
     rows = (fixed[:batch_size] + change * (2 * batch_size / n)) @ whitening
@@ -48,7 +50,7 @@ def compute_joint_penalty(vectors: Tensor, state: PenaltyState, batch_size: int)
     features = (state.attributes * weights[:, None, None]).flatten(0, 2).T
     total, row_gradient, partner_gradient = _sum_kernels(rows, partners, features)
     change = (rows * row_gradient).sum() + (partners * partner_gradient).sum()
-    scale = (n / batch_size) * (n / len(partners)) * width / LINEAR_GAIN
+    scale = (n / batch_size) * (n / len(partners)) * rank / LINEAR_GAIN
     return scale * (total + (change - change.detach()))
 
 

@@ -96,6 +96,13 @@ class LeakageConstraint:
         error, violation_note, uncertainty_note = len(observed) ** -0.5, "", ""
         is_certifiable = self.max_r2**0.5 >= CERTIFIABLE_STANDARD_ERRORS * error
         value = max(correlation + (Z_95 if is_certifiable else -Z_95) * error, 0)
+        # The training rows are more, and a linear fit hardly overfits them.
+        training_ranks, (n, width) = (
+            ranks[self.training_indices[:MAX_PROBE_ROWS]],
+            training_codes.shape,
+        )
+        linear = max(_correlate(training_ranks, training_codes[:, -1]) ** 2 - width / n, 0) ** 0.5
+        correlation, value = max(correlation, linear), max(value, linear - Z_95 * n**-0.5)
         if min(value, correlation) ** 2 > self.max_r2:
             violation_note = (
                 f"The codes reveal `{attribute.name}`: a probe has an R-squared of "

@@ -233,7 +233,10 @@ class DependenceConstraint:
         ratios, violations = [], []
         for f in findings:
             error_count = np.nan_to_num(z * f.estimate / (f.estimate - f.lower_limit))
-            ratios.append(min(error_count / usual_z, f.upper_limit / f.limit))
+            # A group that is too small to certify is held to its estimate.
+            is_small = f.upper_limit - f.estimate > f.limit / 2
+            bound = np.nan_to_num(f.estimate) if is_small else f.upper_limit
+            ratios.append(min(error_count / usual_z, bound / f.limit))
             if f.estimate > f.limit and error_count > max(usual_z, SIGNIFICANT_STANDARD_ERRORS):
                 violations.append(f.text)
         uncertain = [
@@ -288,9 +291,11 @@ def _describe_verdict(
     violation_note = uncertainty_note = ""
     violations = [e for e, ratio in sorted(comparisons, key=lambda pair: -pair[1]) if ratio > 1]
     if violations:
-        rule = f" and `min_ratio={min_ratio:g}`" if min_ratio else ""
+        worst = violations[0]
+        is_ratio = worst.ratio and worst.estimate <= (limit or 0) and worst.ratio.estimate < 1
+        rule = f"`min_ratio={min_ratio:g}`" if is_ratio else f"{limit:g}"
         violation_note = (
-            f"The fit did not bring `{name}` within {limit:g}{rule}, for "
+            f"The fit did not bring `{name}` within {rule}, for "
             f"{format_group_estimates(violations)}. Relax the limits, or add rows or features."
         )
     if uncertified := [e for e, _ in comparisons if judge_comparison(e, hypothesis) == "undecided"]:

@@ -50,7 +50,7 @@ def split_clusters(
 
 
 def read_sample_weights(sample_weight: Any, reference: NamedColumns) -> FloatArray | None:
-    """Return weights with a mean of 1, after checking that they align with `reference`."""
+    """Return weights with a mean of 1, or None if all are equal. They must match `reference`."""
     if sample_weight is None:
         return None
     raw_columns = split_columns(sample_weight, "sample_weight")
@@ -65,4 +65,4 @@ def read_sample_weights(sample_weight: Any, reference: NamedColumns) -> FloatArr
             "`sample_weight` has several columns, a negative or missing weight, or only weights of "
             "zero. Give one finite, nonnegative weight for each row."
         )
-    return weights / weights[weights > 0].mean()
+    return weights / weights[weights > 0].mean() if np.ptp(weights) else None

@@ -17,13 +17,15 @@ from depstat.fairness.frontier.dual import DualProblem, solve_dual
 from depstat.fairness.frontier.levels import LevelMap
 
 LEVEL_COUNT = 16  # of equal shares; on Adult they cost 0.003 in AUC
+SETS_PER_LEVEL = 8
 MAX_DIRECTIONS = 20  # of the basis; Newton's method takes cubic time in them
 MIN_DIRECTION_Z = 3  # a direction that is not predicted this well would only add noise
 MAX_SOLVER_ROWS = 200_000
 COST_SCALE = 0.3  # the standard deviation of the scores, in the units of the temperatures
 TEMPERATURE = 3e-4
 WARM_UP_TEMPERATURES = (1e-2, 2e-3)  # which only give a starting point
-CORRECTION_COUNT = 3
+MIN_CORRECTIONS, MAX_CORRECTIONS = 3, 20
+CORRECTED_ROWS = 60_000  # over all corrections, so that a small sample gets more of them
 STRENGTHS = 0.03 * 3.0 ** np.arange(9)
 BISECTION_STEP_COUNT = 3
 MAX_EXCESS_RATIO = 1.1  # of the lowest ratio to the limits, if no strength passes
@@ -88,21 +90,31 @@ class SolverPath:
             self._transfer, (self._weights, np.outer(ridge, 4 * ranks * (1 - ranks)))
         )
         xp, levels = get_namespace(weights), self._transfer(np.arange(count)[:, None])
-        for temperature in (
-            WARM_UP_TEMPERATURES[-1 if start else 0 :] + (TEMPERATURE,) * CORRECTION_COUNT
-        ):
+        for temperature in WARM_UP_TEMPERATURES[-1 if start else 0 :]:
             problem = DualProblem(self._costs, self._design, weights, targets, ridge, temperature)
+            multipliers = solve_dual(problem, multipliers)[0]
+        candidates = []
+        for _ in range(max(MIN_CORRECTIONS, min(CORRECTED_ROWS // len(weights), MAX_CORRECTIONS))):
+            problem = DualProblem(self._costs, self._design, weights, targets, ridge, TEMPERATURE)
             multipliers, shares = solve_dual(problem, multipliers)
-            if temperature > TEMPERATURE:
-                continue
             actual = (
                 shares if self._rows.hashes is not None else xp.argmax(shares, axis=0) == levels
             )
+            moments, cost = (
+                self._observed @ (actual * weights).T,
+                xp.sum(self._costs * actual * weights),
+            )
+            # Sets of equal rows change their level together, so the iterates need not improve.
+            loss = cost + xp.sum(moments[1:] ** 2 / ridge[1:] / (count * moments[0] + 0.1)) / 2
+            candidates.append(
+                (float(loss + xp.sum(multipliers[0] * (moments[0] - targets[0]))), multipliers)
+            )
             # The observed attributes correct the error of their predicted basis.
-            errors = self._design @ (shares * weights).T - self._observed @ (actual * weights).T
+            errors = self._design @ (shares * weights).T - moments
             targets = xp.concat([targets[:1], (targets[1:] + errors[1:]) / 2])
         self._states[strength] = multipliers, targets
-        return self._build_map(to_numpy(multipliers).astype(np.float64))
+        best = min(candidates, key=lambda candidate: candidate[0])[1]
+        return self._build_map(to_numpy(best).astype(np.float64))
 
     def _build_map(self, multipliers: FloatArray) -> LevelMap:
         rows = self._rows
@@ -138,7 +150,11 @@ def _build_costs(rows: RepairRows) -> tuple[FloatArray, FloatArray]:
     if rows.threshold is not None:
         return scale * np.array([[0, -1.0]]), scale * np.array([0, rows.threshold])
     # With equal shares, ranks maximize the AUC, and quantiles minimize the squared error.
-    gains = ranks = (np.arange(rows.level_count) + 0.5) / rows.level_count
+    count = rows.level_count
+    if rows.hashes is None:  # equal rows move together, and a level must hold several such sets
+        shares = np.unique(rows.inputs.sum(1).round(9), return_counts=True)[1] / len(scores)
+        count = min(count, max(int(1 / (shares @ shares) / SETS_PER_LEVEL), 2))
+    gains = ranks = (np.arange(count) + 0.5) / count
     if rows.is_regression:
         gains = (np.quantile(scores, ranks) - scores.mean()) * scale + 0.05 * ranks
     return -scale * gains[None], scale * gains * scores.mean()

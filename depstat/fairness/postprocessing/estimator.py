@@ -28,7 +28,11 @@ from depstat.fairness.fitting.estimator_support import create_generator, fit_wei
 from depstat.fairness.fitting.row_hashes import hash_feature_rows
 from depstat.fairness.fitting.training_data import read_training_data
 from depstat.fairness.labels import get_level_keys, has_groups
-from depstat.fairness.performance import measure_classification, measure_regression
+from depstat.fairness.performance import (
+    measure_classification,
+    measure_regression,
+    warn_if_uninformative,
+)
 from depstat.fairness.postprocessing import base_models
 from depstat.fairness.postprocessing.inputs import get_row_labels, hash_row_ids, read_new_attributes
 from depstat.fairness.postprocessing.probes import describe_probe_columns
@@ -235,6 +239,7 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         self._fit_adjustments(RepairProblem(*arguments, is_regressor(self)), rng)
         for note in (record["note"] for record in self.dependence_ if record["note"]):
             warn_caller(note)
+        warn_if_uninformative(self.metrics_, self.baselines_)
         return self
 
     @property
@@ -533,12 +538,15 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
         repair, target = problem.find_repair(), problem.constraint.target
         assert target is not None
         self.adjustments_, records = [repair.adjustment], problem.confirm_repair(repair, rng)
+        split_metrics = {}
         if repair.adjustment.fraction and problem.has_repeated_rows:
-            split = replace(
-                problem, hashes=rng.integers(2**63, size=len(target.data))
-            ).find_repair()
+            identified = replace(problem, hashes=rng.integers(2**63, size=len(target.data)))
+            split = identified.find_repair()
             if split.report.limit_ratio <= max(repair.report.limit_ratio, 1):
                 self.adjustments_.append(split.adjustment)
+                split_metrics["with_row_ids"] = self._measure_performance(
+                    identified.transform_scores(split.adjustment), target
+                )
             if split.report.limit_ratio <= 1 < repair.report.limit_ratio:
                 remedy = (
                     "Equal rows must be split to meet the limits, so pass `row_ids` to predict. "
@@ -558,6 +566,7 @@ class FairPostprocessor(MetaEstimatorMixin, BaseEstimator):
             "unconstrained": self._measure_performance(scores, target),
             "constant": self._measure_performance(0 * scores + constant - offset, target),
         }
+        self.baselines_ |= split_metrics
         self.dependence_ = records
 
     def _measure_performance(self, scores: FloatArray, target: Column) -> dict[str, float]:

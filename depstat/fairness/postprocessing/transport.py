@@ -264,7 +264,10 @@ class TransportPath:
         n = len(self._scores)
         if self._has_ties:
             bin_count = np.clip(n // ROWS_PER_OUTPUT_VALUE, MIN_OUTPUT_VALUES, MAX_OUTPUT_VALUES)
-            return np.unique(np.arange(bin_count) * n // bin_count)
+            # Narrower bins in the tails keep the rare decisions that extreme scores give.
+            return np.unique(
+                (n * np.sin(np.pi / 2 * np.arange(bin_count) / bin_count) ** 2).astype(np.intp)
+            )
         return np.unique(np.r_[0, (scipy.special.ndtr(OUTPUT_LEVELS) * n).astype(np.intp)])
 
     def create_transport(self, fraction: float) -> ScoreTransport:

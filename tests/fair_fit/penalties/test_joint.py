@@ -73,3 +73,11 @@ def test_small_batches_remove_joint_dependence(generator):
         optimizer.step()
     values, group = draw_hidden_group(2000, generator, 8)
     assert Penalty()(values @ weights.detach(), group) < Penalty()(values @ before, group) / 3
+
+
+def test_constant_and_repeated_columns_do_not_change_value(generator):
+    values, group = draw_hidden_group(500, generator, 6)
+    padded = torch.cat([values, values, 0 * values], dim=1)
+    assert Penalty()(padded, group).item() == pytest.approx(
+        Penalty()(values, group).item(), rel=0.02
+    )
