@@ -37,7 +37,7 @@ for frame in (TRAIN, TEST):
     frame["region"] = (frame.age.rank() // 1000 * 7).astype(int) % 17
 COLUMNS = ["age", "is_female", "skill"]
 HELD_OUT_NOISE = "ignore:On held-out rows"  # that estimate has a standard error of about 0.03
-ANY_VERDICT = "ignore:The validation rows|The fit did not|On held-out rows|Equal rows"
+ANY_VERDICT = "ignore:The validation rows|The fit did not|On held-out rows|Equal rows|Under these"
 
 
 class FirstColumnRegressor(RegressorMixin, BaseEstimator):
@@ -271,6 +271,7 @@ def test_weights_reach_nested_pipeline(is_routed):
     assert model.estimator_.predict([[0]]) == pytest.approx(0.9, abs=0.02)
 
 
+@pytest.mark.filterwarnings(HELD_OUT_NOISE)
 def test_distinct_rows_keep_prediction_in_any_batch_and_dtype():
     model = FairPostprocessor(DecisionTreeRegressor(max_depth=2), random_state=0)
     model.fit(TRAIN[COLUMNS], TRAIN.wage + 3000 * TRAIN.is_female, TRAIN.sex)

@@ -20,6 +20,7 @@ LEVEL_COUNT = 16  # of equal shares; on Adult they cost 0.003 in AUC
 SETS_PER_LEVEL = 8
 MAX_DIRECTIONS = 20  # of the basis; Newton's method takes cubic time in them
 MIN_DIRECTION_Z = 3  # a direction that is not predicted this well would only add noise
+OVERFITTED_SHARE = 0.25  # of the columns; early stopping keeps a network from fitting them all
 MAX_SOLVER_ROWS = 200_000
 COST_SCALE = 0.3  # the standard deviation of the scores, in the units of the temperatures
 TEMPERATURE = 3e-4
@@ -174,7 +175,9 @@ def _select_directions(
     axes, whitening = axes[:, order], axes[:, order] / np.sqrt(variances[order])
     expected, observed = expected @ whitening, basis @ axes
     products = weights[:, None] * expected * observed
-    is_kept = products.sum(0) > MIN_DIRECTION_Z * np.sqrt(len(weights)) * products.std(0)
+    # Each column of the basis whose noise is fitted adds 1 to the squared z of some direction.
+    min_z = np.sqrt(MIN_DIRECTION_Z**2 + OVERFITTED_SHARE * basis.shape[1])
+    is_kept = products.sum(0) > min_z * np.sqrt(len(weights)) * products.std(0)
     # After this regression the error of the expected basis is uncorrelated with every direction,
     # without which its correction can diverge.
     left, slopes, right = np.linalg.svd((expected[:, is_kept].T * weights) @ observed[:, is_kept])
