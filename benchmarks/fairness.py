@@ -148,11 +148,8 @@ def others():
     load, odds = ds.datasets, {"criterion": "equalized_odds"}
     for frame, target, attributes, options in [
         (load.load_adult(), "income", ["sex"], {}),
-        (load.load_adult(), "income", ["race"], {}),
-        (load.load_adult(), "income", ["hours_per_week"], {}),
         (load.load_adult(), "income", ["sex", "race"], odds),
         (load.load_adult(), "income", ["sex", "age"], odds),
-        (load.load_compas().drop(columns="decile_score"), "two_year_recid", ["race"], {}),
         (load.load_communities(), "ViolentCrimesPerPop", ["racepctblack"], {}),
     ]:
         train, test = train_test_split(frame, test_size=1 / 3, random_state=0)
