@@ -190,7 +190,11 @@ def _iter_block_rows(
         for chunk in iter_chunks(-(-n // size), size * row_size):
             yield slice(chunk.start * size, min(n, chunk.stop * size)), size
     else:
-        blocks = find_levels(clusters % max_blocks)
+        if (cluster_count := clusters.max() + 1) > max_blocks:
+            # Cluster codes follow the data's order, so pooling by code would balance the blocks
+            # and understate their variance.
+            clusters = np.random.default_rng(0).permutation(cluster_count)[clusters] % max_blocks
+        blocks = find_levels(clusters)
         order, starts = blocks.argsort_rows(), np.cumsum(blocks.counts) - blocks.counts
         for size in np.unique(blocks.counts).tolist():  # blocks of one size share a chunk
             rows = starts[blocks.counts == size, None] + np.arange(size)

@@ -338,3 +338,12 @@ def test_policy_at_few_times_warns(rng):
     units, times = np.divmod(np.arange(120), 4)
     with pytest.warns(UserWarning, match="only between 4 times"):
         ds.independence_test(times > 1, rng.normal(size=120), cluster=units, time=times)
+
+
+def test_level_with_more_clusters_than_blocks(rng):
+    cluster, sample_count = np.arange(1500).repeat(4), 500
+    pvalues = []
+    for _ in range(sample_count):
+        y = rng.normal(size=1500)[cluster] + rng.normal(size=len(cluster)) > 0
+        pvalues.append(ds.independence_test(cluster % 2 == 0, y, cluster=cluster, rng=rng).pvalue)
+    assert 0.02 < np.mean(np.array(pvalues) <= 0.05) < 0.08
