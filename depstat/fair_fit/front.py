@@ -188,7 +188,9 @@ def tradeoff(
         frontier = FrontierFit(template, prepared, device)
         for model in sorted(models, key=lambda model: model.strength):
             model.module_, model.basis_width_ = template.module_, template.basis_width_
-            model._load_frontier(frontier, prepared, model.strength / model._get_loss_unit())
+            strength = model.strength / model._get_loss_unit()
+            model._load_frontier(frontier, prepared, strength)
+            model.dependence_ = frontier.evaluate_validation_rows(strength).records
     else:
         results = run_tasks(
             FairPredictor._fit_by_penalty,

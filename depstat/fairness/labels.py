@@ -24,6 +24,11 @@ def has_labels(column: Column) -> bool:
     )
 
 
+def decide_classes(scores: FloatArray, threshold: float) -> IntArray:
+    """Return the class indices of (n, classes) scores, or of (n, 1) scores of the second class."""
+    return 1 * (scores[:, 0] > threshold) if scores.shape[1] == 1 else scores.argmax(1)
+
+
 def select_compared_groups(counts: IntArray) -> list[int]:
     """Return the levels to compare with the rest: all of them, or the smaller of two."""
     return list(range(len(counts))) if len(counts) > 2 else [int(counts.argmin())]

@@ -5,6 +5,7 @@ import numpy as np
 from depstat.backend import FloatArray
 from depstat.data import Column
 from depstat.data.reading import Mask
+from depstat.fairness.labels import decide_classes
 from depstat.validation import warn_caller
 
 MIN_USEFUL_GAIN = 0.1
@@ -28,10 +29,9 @@ def measure_classification(
 ) -> dict[str, float]:
     """Return the mean one-versus-rest AUC and the accuracy. Two classes have one score."""
     is_binary = scores.shape[1] == 1
-    predicted = scores[:, 0] > threshold if is_binary else scores.argmax(axis=1)
     levels = target.levels.values[is_binary:].tolist() if target.n_levels > 1 else []
     aucs = [compute_auc(scores[:, 0 if is_binary else k], target.data == k) for k in levels]
-    accuracy = np.mean(predicted == target.data)
+    accuracy = np.mean(decide_classes(scores, threshold) == target.data)
     return {"auc": float(np.mean(aucs or np.nan)), "accuracy": float(accuracy)}
 
 

@@ -20,7 +20,7 @@ from depstat.fair_fit.estimators.predictor import (
 )
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
 from depstat.fair_fit.penalties.registry import PenaltyMethod
-from depstat.fairness.fitting.decisions import decide_classes
+from depstat.fairness.labels import decide_classes
 from depstat.fairness.performance import measure_classification
 
 MAX_CLASSES = 1000

@@ -20,7 +20,7 @@ from depstat.fairness.comparisons.sampling import thin_by_weight
 from depstat.fairness.fitting.constraints import ConstraintReport, DependenceConstraint
 from depstat.fairness.fitting.decisions import select_limited_outputs
 from depstat.fairness.frontier.basis import build_basis
-from depstat.fairness.frontier.levels import LevelMap
+from depstat.fairness.frontier.levels import LevelMap, apply_level_map
 from depstat.fairness.frontier.path import MAX_SOLVER_ROWS, RepairRows, SolverPath, search_strength
 
 FOLD_COUNT = 3
@@ -128,6 +128,13 @@ class FrontierFit:
     def compute_validation_scores(self, strength: float) -> FloatArray:
         return self._transform(self._validation_inputs, strength)
 
+    def evaluate_validation_rows(self, strength: float) -> ConstraintReport:
+        return self.constraint.evaluate_outputs(self._compute_validation_outputs(strength))
+
+    def _compute_validation_outputs(self, strength: float) -> Any:
+        scores = self.compute_validation_scores(strength)
+        return select_limited_outputs(scores, self._estimator.threshold_)
+
     def search_strength(self) -> float:
         """Return the weakest strength that passes on all rows and that held-out rows confirm.
 
@@ -138,8 +145,7 @@ class FrontierFit:
         def compute_ratio(strength: float) -> float:
             if (ratio := self.evaluate_pooled_rows(strength).limit_ratio) > 1:
                 return ratio
-            scores = self.compute_validation_scores(strength)
-            outputs = select_limited_outputs(scores, self._estimator.threshold_)
+            outputs = self._compute_validation_outputs(strength)
             return max(ratio, self.constraint.compute_confirmation_ratio(outputs))
 
         if compute_ratio(0.0) <= 1:
@@ -178,12 +184,7 @@ class FrontierFit:
         return constraint, np.vstack([self._inputs[positions], self._validation_inputs])
 
     def _transform(self, inputs: FloatArray, strength: float) -> FloatArray:
-        level_map = self.get_level_map(strength)
-        return (
-            level_map.transform_scores(inputs)
-            if level_map
-            else inputs[:, : self._estimator.n_outputs_]
-        )
+        return apply_level_map(self.get_level_map(strength), inputs, self._estimator.n_outputs_)
 
     def _take_weights(self, indices: IntArray) -> FloatArray | None:
         return None if self._prepared.weights is None else self._prepared.weights[indices]

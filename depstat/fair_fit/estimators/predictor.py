@@ -36,7 +36,7 @@ from depstat.fairness.fitting.decisions import (
     select_limited_outputs,
 )
 from depstat.fairness.fitting.splitting import RowSplit, split_clusters
-from depstat.fairness.frontier.levels import LevelMap
+from depstat.fairness.frontier.levels import LevelMap, apply_level_map
 from depstat.fairness.limits import FairnessLimits
 from depstat.fairness.performance import warn_if_uninformative
 from depstat.validation import check_choice, warn_caller
@@ -388,16 +388,17 @@ class FairPredictor(FairEstimator):
             scores.append(self._compute_inputs(features, None, CPU))
         self.strength_ = checkpoint.strength * self._get_loss_unit()
         self._measure_scores(scores[1], scores[0], prepared, trainer.constraint)
+        outputs = select_limited_outputs(scores[1], self.threshold_)
+        self.dependence_ = trainer.constraint.evaluate_outputs(outputs).records
         return self
 
-    def _load_frontier(self, frontier: FrontierFit, prepared: PreparedFit, strength: float) -> Self:
+    def _load_frontier(self, frontier: FrontierFit, prepared: PreparedFit, strength: float) -> None:
         self.level_map_, self.strength_ = (
             frontier.get_level_map(strength),
             strength * self._get_loss_unit(),
         )
         scores, unconstrained = map(frontier.compute_validation_scores, (strength, 0.0))
         self._measure_scores(scores, unconstrained, prepared, frontier.constraint)
-        return self
 
     def _load_module(self, module: nn.Module) -> None:
         with use_standard_settings(CPU):
@@ -410,7 +411,7 @@ class FairPredictor(FairEstimator):
         prepared: PreparedFit,
         constraint: DependenceConstraint,
     ) -> None:
-        """Set the results from the scores of the rows of `constraint`."""
+        """Set the metrics and baselines from the scores of the rows of `constraint`."""
         assert constraint.target is not None
         constant = self._convert_targets(prepared.targets[prepared.split.training]).mean(0)
         self.metrics_ = self._compute_metrics(scores, constraint.target)
@@ -418,8 +419,6 @@ class FairPredictor(FairEstimator):
             "unconstrained": self._compute_metrics(unconstrained, constraint.target),
             "constant": self._compute_metrics(0 * scores + constant, constraint.target),
         }
-        outputs = select_limited_outputs(scores, self.threshold_)
-        self.dependence_ = constraint.evaluate_outputs(outputs).records
 
     def _confirm_dependence(self, prepared: PreparedFit, data: TrainingData) -> None:
         """Audit the test rows if there are any, and otherwise the validation rows."""
@@ -476,11 +475,7 @@ class FairPredictor(FairEstimator):
         self, features: Tensor, base_scores: FloatArray | None, device: torch.device
     ) -> FloatArray:
         inputs = self._compute_inputs(features, base_scores, device)
-        return (
-            self.level_map_.transform_scores(inputs)
-            if self.level_map_
-            else inputs[:, : self.n_outputs_]
-        )
+        return apply_level_map(self.level_map_, inputs, self.n_outputs_)
 
     def _predict_scores(self, X: Any) -> FloatArray:
         raw_columns = self._match_columns(X)

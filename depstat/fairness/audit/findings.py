@@ -13,7 +13,7 @@ from depstat.fairness.comparisons.estimates import GroupEstimate, get_overall_es
 from depstat.fairness.comparisons.ratios import RateRatio
 from depstat.fairness.comparisons.sample_size import compute_null_bound, estimate_growth
 from depstat.fairness.comparisons.sampling import count_clusters
-from depstat.fairness.comparisons.subgroups import PRIMARY_KINDS
+from depstat.fairness.comparisons.subgroups import PRIMARY_KINDS, get_second_largest_size
 from depstat.fairness.limits import DEFAULT_MIN_GROUP_SIZE
 from depstat.fairness.verdicts import VERDICTS, get_worst_verdict, list_judgements
 from depstat.results.audit.details import Finding, format_row_count
@@ -112,7 +112,7 @@ class FindingWriter:
             partition = self.case.subject.sensitive.partitions[e.position[0]]
             size = int(partition.counts[partition.labels.index(group or "")])
             is_exemptible = e.kind == "group" or (e.kind == "range" and rules == ["min_ratio"])
-            is_exemptible = is_exemptible and size < np.sort(partition.counts)[-2:][0]
+            is_exemptible = is_exemptible and size < get_second_largest_size(partition.counts)
         growth = np.fmax.reduce([f.growth for f in findings])
         return replace(
             finding,

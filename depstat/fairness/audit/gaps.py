@@ -12,7 +12,11 @@ from depstat.fairness.audit.subjects import AuditedAttribute
 from depstat.fairness.comparisons import rates
 from depstat.fairness.comparisons.ratios import iter_worst_pairs
 from depstat.fairness.comparisons.sample_size import compute_null_bound, estimate_growth
-from depstat.fairness.comparisons.subgroups import PRIMARY_KINDS, mark_required_groups
+from depstat.fairness.comparisons.subgroups import (
+    PRIMARY_KINDS,
+    get_second_largest_size,
+    mark_required_groups,
+)
 from depstat.fairness.limits import FairnessLimits
 from depstat.fairness.verdicts import get_worst_verdict, judge_bounds
 from depstat.results.audit.details import METRIC_TEXTS, Finding, format_row_count
@@ -126,7 +130,7 @@ def _compare_groups(
             is_primary=partition.kind in PRIMARY_KINDS,
         )
         size = int(partition.counts[code])
-        is_exemptible = size < np.sort(partition.counts)[-2:][0] and not (
+        is_exemptible = size < get_second_largest_size(partition.counts) and not (
             low > limit or (is_significant and gap > limit)
         )
         findings.append(

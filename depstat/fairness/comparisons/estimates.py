@@ -59,9 +59,6 @@ class GroupEstimate:
         row_count = self.effective_size * (1 if self.group is None else 2)
         return limit * row_count**0.5 >= CERTIFIABLE_STANDARD_ERRORS
 
-    def exceeds_limit(self, limit: float | None) -> bool:
-        return limit is not None and self.lower_limit > limit
-
     def violates_ratio(self, min_ratio: float | None) -> bool:
         return bool(self.ratio and min_ratio and self.ratio.upper_limit < min_ratio)
 

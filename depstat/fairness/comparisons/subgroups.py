@@ -81,9 +81,14 @@ class SensitiveVariable:
         return replace(self, column=self.column.take(indices), partitions=partitions)
 
 
+def get_second_largest_size(sizes: IntArray) -> int:
+    """Return the size from which no group is exempt, since a verdict needs a pair of groups."""
+    return int(np.sort(sizes)[-2:][0])
+
+
 def mark_required_groups(sizes: IntArray, min_size: int) -> Mask:
-    """Mark the groups that must be certified. The two largest are, since a verdict needs a pair."""
-    return sizes >= min(min_size, np.sort(sizes)[-2:][0])
+    """Mark the groups that must be certified. The two largest always are."""
+    return sizes >= min(min_size, get_second_largest_size(sizes))
 
 
 def select_attribute_sets(attribute_count: int, max_order: int) -> list[tuple[int, ...]]:

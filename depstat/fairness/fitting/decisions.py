@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from depstat.backend import FloatArray, IntArray
+from depstat.backend import FloatArray
+from depstat.fairness.labels import decide_classes
 from depstat.fairness.limits import FairnessLimits
 from depstat.results.printing import format_limit
 from depstat.validation import check_choice
@@ -59,11 +60,6 @@ def read_threshold(model: Any, classes: Any, default: float, middle: float = 0.5
     if model.pos_label is not None and model.pos_label == classes[0]:
         return 2 * middle - float(model.threshold)
     return float(np.nextafter(model.threshold, -np.inf))  # an equal score reaches it
-
-
-def decide_classes(scores: FloatArray, threshold: float) -> IntArray:
-    """Return the class indices of (n, classes) scores, or of (n, 1) scores of the second class."""
-    return 1 * (scores[:, 0] > threshold) if scores.shape[1] == 1 else scores.argmax(1)
 
 
 def select_limited_outputs(scores: FloatArray, threshold: float | None) -> Any:

@@ -31,3 +31,8 @@ class LevelMap:
 
     def transform_scores(self, inputs: FloatArray, hashes: IntArray | None = None) -> FloatArray:
         return self.values[self.assign_levels(inputs, hashes)]
+
+
+def apply_level_map(level_map: LevelMap | None, inputs: FloatArray, score_count: int) -> FloatArray:
+    """Return the values of the rows' levels or, without a map, the unconstrained scores."""
+    return level_map.transform_scores(inputs) if level_map else inputs[:, :score_count]

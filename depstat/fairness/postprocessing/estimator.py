@@ -20,14 +20,13 @@ from depstat.fairness.criteria import create_training_criterion
 from depstat.fairness.fitting.constraints import DependenceConstraint
 from depstat.fairness.fitting.decisions import (
     create_fit_limits,
-    decide_classes,
     describe_fit_limits,
     read_threshold,
 )
 from depstat.fairness.fitting.estimator_support import create_generator, fit_weighted, split_target
 from depstat.fairness.fitting.row_hashes import hash_feature_rows
 from depstat.fairness.fitting.training_data import read_training_data
-from depstat.fairness.labels import get_level_keys, has_groups
+from depstat.fairness.labels import decide_classes, get_level_keys, has_groups
 from depstat.fairness.performance import (
     measure_classification,
     measure_regression,
