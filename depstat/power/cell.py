@@ -20,8 +20,10 @@ from depstat.inference.samplers import IndexSampler
 from depstat.measures import Measure
 from depstat.measures.callback import CallbackMeasure
 from depstat.measures.protocols import SupportsBatches
+from depstat.power.design_pattern import DesignPattern
 from depstat.power.patterns import Curve, Pattern
 from depstat.resampling.permutation import Permutation
+from depstat.validation import UntestableError, warn_caller
 
 type MethodSpec = Measure | Literal["oracle"]
 _RANK_NULL_LOCK = Lock()
@@ -61,7 +63,7 @@ class SimulationConfig:
 
 
 def simulate_cell(
-    pattern: Pattern,
+    pattern: Pattern | DesignPattern,
     n: int,
     noise: float,
     methods: list[MethodSpec],
@@ -69,6 +71,8 @@ def simulate_cell(
     seed: list[int],
 ) -> list[PowerEstimate]:
     """Return the power of each of `methods`, all on the same replicates."""
+    if isinstance(pattern, DesignPattern):
+        return _simulate_design_cell(pattern, n, noise, methods, config, seed)
     rng = np.random.default_rng(seed)
     rejections: dict[int, list[bool]] = defaultdict(list)
     observed: dict[int, list[float]] = defaultdict(list)
@@ -108,6 +112,46 @@ def simulate_cell(
         _estimate_power(rejections[k], np.array(observed[k]), np.sort(nulls[k]), config)
         for k in range(len(methods))
     ]
+
+
+def _simulate_design_cell(
+    pattern: DesignPattern,
+    n: int,
+    noise: float,
+    methods: list[MethodSpec],
+    config: SimulationConfig,
+    seed: list[int],
+) -> list[PowerEstimate]:
+    """Test every replicate. One that cannot be tested is a study that does not reject."""
+    rejections: list[list[bool]] = [[] for _ in methods]
+    errors: list[list[str]] = [[] for _ in methods]
+    for index in range(config.n_reps):
+        # With one stream per replicate, noise levels stay aligned if their draw counts differ.
+        try:
+            sample = pattern.draw_sample(np.random.default_rng([*seed, index, 1]), n, noise)
+        except UntestableError as error:
+            for messages in errors:
+                messages.append(str(error))
+            continue
+        for k, measure in enumerate(methods):
+            assert measure != "oracle"
+            test_rng = np.random.default_rng([*seed, index, 2])
+            try:
+                outcome = run_test(
+                    measure, plan_test(measure, sample), "auto", config.budget, test_rng
+                )
+                rejections[k].append(outcome.pvalue <= config.sig_level)
+            except UntestableError as error:
+                errors[k].append(str(error))
+    call = pattern.source.describe_call(n, noise)
+    for messages in filter(None, errors):
+        if len(messages) == config.n_reps:
+            raise UntestableError(f"{call} returned no sample that can be tested. {messages[0]}")
+        warn_caller(
+            f"{call} returned {len(messages)} of {config.n_reps} samples that cannot be tested, "
+            f"which count as not significant. {messages[0]}"
+        )
+    return [_estimate_power(marks, np.empty(0), np.empty(0), config) for marks in rejections]
 
 
 def _build_oracle(pattern: Pattern) -> CallbackMeasure:

@@ -1,7 +1,7 @@
 """Patterns of dependence to simulate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, override
@@ -15,7 +15,8 @@ from depstat.backend import FloatArray, Seed
 from depstat.validation import as_generator, check_count, format_choices
 
 MAX_ROWS = 10**7
-type PatternLike = str | Callable[[int, float, np.random.Generator], tuple[Any, Any]]
+type Replicate = tuple[Any, Any] | Mapping[str, Any]
+type PatternLike = str | Callable[[int, float, np.random.Generator], Replicate]
 
 
 class Pattern(ABC):
@@ -84,18 +85,33 @@ class UserPattern(Pattern):
     def draw(
         self, rng: np.random.Generator, replicate_count: int, n: int, noise: float
     ) -> tuple[Any, Any]:
-        xs, ys = zip(
-            *(self._draw_replicate(rng, n, noise) for _ in range(replicate_count)), strict=True
-        )
+        results = (self.call_function(rng, n, noise) for _ in range(replicate_count))
+        xs, ys = zip(*(self.check_pair(result, n, noise) for result in results), strict=True)
         return xs, ys
 
-    def _draw_replicate(self, rng: np.random.Generator, n: int, noise: float) -> tuple[Any, Any]:
-        call = f"The pattern `{self.name}`, called with n={n} and noise={noise:g},"
-        remedy = "It must take (n, noise, rng) and return x and y, each with n complete rows."
+    def describe_call(self, n: int, noise: float) -> str:
+        return f"The pattern `{self.name}`, called with n={n} and noise={noise:g},"
+
+    def call_function(self, rng: np.random.Generator, n: int, noise: float) -> Any:
         try:
-            result = self.function(n, noise, rng)
+            return self.function(n, noise, rng)
         except Exception as error:
-            raise ValueError(f"{call} raised {error!r}. {remedy}") from error
+            raise ValueError(
+                f"{self.describe_call(n, noise)} raised {error!r}. It must accept (n, noise, rng) "
+                "for every n and noise of the study."
+            ) from error
+
+    def check_pair(self, result: Any, n: int, noise: float) -> tuple[Any, Any]:
+        call = self.describe_call(n, noise)
+        remedy = (
+            "Return x and y, each with n complete rows, or a dict of `x`, `y` and further "
+            "arguments of `independence_test`, such as `given` or `cluster`."
+        )
+        if isinstance(result, Mapping):
+            raise ValueError(
+                f"{call} returned a dict, but a pair in another call. "
+                "Return the same type from every call."
+            )
         try:
             x, y = result
             lengths = len(x), len(y)
@@ -156,16 +172,20 @@ def check_noise(noise: Any) -> float:
     return float(noise)
 
 
-def simulate(pattern: PatternLike, n: int, noise: float = 1.0, rng: Seed = None) -> tuple[Any, Any]:
+def simulate(pattern: PatternLike, n: int, noise: float = 1.0, rng: Seed = None) -> Any:
     """Draw one sample of a pattern.
 
     Parameters
     ----------
     pattern : str or callable
         One of `PATTERNS`; one of "cosine", "bell", "two_waves", "log", "fast_sine" and
-        "independent"; or a function ``f(n, noise, rng)`` that returns x and y.
+        "independent"; or a function ``f(n, noise, rng)`` that returns x and y. For a conditional,
+        clustered, weighted or time-series study, the function returns a dict of arguments of
+        `independence_test`: `x`, `y`, and any of `given`, `cluster`, `time`, `sample_weight`,
+        `detrend` and `period`.
     n : int
-        The number of rows.
+        The number of rows. A function that returns a dict may use it as another size, such as
+        the number of clusters.
     noise : float
         The standard deviation of the noise in y, in units of the pattern's own scale.
     rng : int, Generator or None
@@ -173,8 +193,8 @@ def simulate(pattern: PatternLike, n: int, noise: float = 1.0, rng: Seed = None)
 
     Returns
     -------
-    x, y : ndarray of shape (n,)
-        The sample.
+    tuple of (x, y), or dict
+        The sample: two arrays of shape (n,), or what the function returned.
 
     Examples
     --------
@@ -183,5 +203,9 @@ def simulate(pattern: PatternLike, n: int, noise: float = 1.0, rng: Seed = None)
     True
     """
     n, noise = check_count("n", n, 1, MAX_ROWS), check_noise(noise)
-    xs, ys = as_pattern(pattern, "pattern").draw(as_generator(rng), 1, n, noise)
+    source, generator = as_pattern(pattern, "pattern"), as_generator(rng)
+    if isinstance(source, UserPattern):
+        result = source.call_function(generator, n, noise)
+        return result if isinstance(result, Mapping) else source.check_pair(result, n, noise)
+    xs, ys = source.draw(generator, 1, n, noise)
     return xs[0], ys[0]

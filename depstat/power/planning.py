@@ -1,5 +1,6 @@
 """Solving for the sample size, the noise or the power."""
 
+import warnings
 from dataclasses import dataclass, replace
 from math import ceil, exp, floor, inf, isnan, nan
 from typing import Any
@@ -15,6 +16,7 @@ from depstat.measures import Adaptive, Measure, Method, as_measure
 from depstat.parallel import create_progress_bar, limit_blas_threads
 from depstat.planning import plan_analysis
 from depstat.power.cell import PowerEstimate, SimulationConfig, simulate_cell
+from depstat.power.design_pattern import DesignPattern, detect_design
 from depstat.power.patterns import (
     MAX_ROWS,
     GaussianPair,
@@ -27,11 +29,19 @@ from depstat.power.pilot import PilotPattern
 from depstat.power.search import Solution, Trial, solve_for_power
 from depstat.power.study import MAX_REPS, check_sig_level
 from depstat.results.plan import PowerTest
-from depstat.validation import as_generator, check_count, check_fraction, warn_caller
+from depstat.validation import (
+    UntestableError,
+    as_generator,
+    check_count,
+    check_fraction,
+    warn_caller,
+)
 
 MIN_SEARCH_ROWS, MAX_SEARCH_ROWS = 4, 100_000
 MIN_NOISE, MAX_NOISE = 1e-3, 1e3
+START_SIZE, START_NOISE = 100, 1.0
 MIN_PILOT_ROWS = 20
+MIN_REPS = 20
 PILOT_BUDGET = ResamplingBudget(999, max_exceedances=50)
 MIN_SIMULATED_CORRELATION = 0.12
 
@@ -58,9 +68,10 @@ def power_test(
     Parameters
     ----------
     pattern : str or callable
-        As for `simulate`.
+        As for `simulate`. A function that returns a dict adds confounders or a sampling design,
+        and each of its replicates costs one call of `independence_test`.
     n : int, optional
-        The number of rows. The search goes up to 100,000.
+        The sample size, as for `simulate`. The search starts at 100, and goes up to 100,000 rows.
     noise : float, optional
         The noise level, as for `simulate`.
     power : float, optional
@@ -128,19 +139,32 @@ def power_test(
         solved_for=unknown[0],
         method=measure.title,
     )
-    n_reps = check_count("n_reps", n_reps, 20, MAX_REPS)
+    n_reps = check_count("n_reps", n_reps, MIN_REPS, MAX_REPS)
     with limit_blas_threads(), create_progress_bar(None, "samples", progress) as progress_bar:
         planner = _Planner(plan, measure, n_reps, as_generator(rng), progress_bar)
-        plan = (
-            planner.solve_for_pattern(
-                pattern if isinstance(pattern, Pattern) else as_pattern(pattern, "pattern")
+        if pattern is None:
+            plan = planner.solve_for_pilot(pilot)
+        else:
+            source = detect_design(
+                pattern if isinstance(pattern, Pattern) else as_pattern(pattern, "pattern"),
+                *_get_start(plan),
             )
-            if pattern is not None
-            else planner.solve_for_pilot(pilot)
-        )
+            plan = (
+                planner.solve_for_design(source)
+                if isinstance(source, DesignPattern)
+                else planner.solve_for_pattern(source)
+            )
     if not plan.reached:
         warn_caller(plan.note)
     return plan if effect is None else replace(plan, noise=nan)
+
+
+def _get_start(plan: PowerTest) -> tuple[int, float]:
+    """Return the n and noise of `plan`, with the start of the search for one that is NaN."""
+    return (
+        START_SIZE if isnan(plan.n) else int(plan.n),
+        START_NOISE if isnan(plan.noise) else plan.noise,
+    )
 
 
 @dataclass(frozen=True)
@@ -150,21 +174,29 @@ class _Planner:
     n_reps: int
     rng: np.random.Generator
     progress_bar: Any
+    rows_per_unit: float = 1.0
+    """The number of rows for each unit of n, such as the size of a cluster."""
 
-    def _simulate_power(self, pattern: Pattern, n: int, noise: float, n_reps: int) -> PowerEstimate:
+    def _simulate_power(
+        self, pattern: Pattern | DesignPattern, n: int, noise: float, n_reps: int
+    ) -> PowerEstimate:
         seed = int(self.rng.integers(2**63))
         config = SimulationConfig(n_reps, self.plan.sig_level, "test", seed, self.plan.conf_level)
         (power,) = simulate_cell(pattern, n, noise, [self.measure], config, [seed])
         self.progress_bar.update(n_reps)
         return power
 
-    def _search_target(self, pattern: Pattern, start: float) -> Solution:
+    def _search_target(self, pattern: Pattern | DesignPattern, start: float) -> Solution:
         plan = self.plan
 
         def simulate_size(n: float, n_reps: int) -> Trial:
-            return Trial(
-                round(n), self._simulate_power(pattern, round(n), plan.noise, n_reps).power, n_reps
-            )
+            try:
+                power = self._simulate_power(pattern, round(n), plan.noise, n_reps).power
+            except UntestableError:
+                if round(n) >= start or not isinstance(pattern, DesignPattern):
+                    raise
+                power = 0.0  # the search has gone below the design's minimum size
+            return Trial(round(n), power, n_reps)
 
         def simulate_noise(noise: float, n_reps: int) -> Trial:
             return Trial(
@@ -172,12 +204,48 @@ class _Planner:
             )
 
         if plan.solved_for == "n":
+            max_size = max(MAX_SEARCH_ROWS / self.rows_per_unit, START_SIZE)
             return solve_for_power(
-                simulate_size, plan.power, start, MIN_SEARCH_ROWS, MAX_SEARCH_ROWS, self.n_reps
+                simulate_size, plan.power, start, MIN_SEARCH_ROWS, max_size, self.n_reps
             )
-        return solve_for_power(simulate_noise, plan.power, 1.0, MAX_NOISE, MIN_NOISE, self.n_reps)
+        return solve_for_power(
+            simulate_noise, plan.power, START_NOISE, MAX_NOISE, MIN_NOISE, self.n_reps
+        )
 
-    def solve_for_pattern(self, pattern: Pattern, start: float = 100) -> PowerTest:
+    def solve_for_design(self, pattern: DesignPattern) -> PowerTest:
+        if self.plan.solved_for == "power":
+            plan = self.solve_for_pattern(pattern)
+        else:
+            n, noise = _get_start(self.plan)
+            # A warning about a size that the search rejects does not apply to the study.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                row_count = pattern.estimate_row_count(n, noise)
+                plan = replace(self, rows_per_unit=row_count / n).solve_for_pattern(pattern)
+            if not plan.reached:
+                return plan
+            plan = self._validate_solution(pattern, plan)
+        row_count = pattern.estimate_row_count(*_get_start(plan))
+        note = (
+            f"n is the size argument of `{pattern.name}`, and gives about {row_count:,.0f} rows; "
+            "the interval is the error of simulation"
+        )
+        return replace(plan, note=note)
+
+    def _validate_solution(self, pattern: DesignPattern, plan: PowerTest) -> PowerTest:
+        """Emit the test's warnings at the solution, and raise n to the design's minimum size."""
+        try:
+            self._simulate_power(pattern, *_get_start(plan), MIN_REPS)
+        except UntestableError:
+            if plan.solved_for != "n" or plan.n >= START_SIZE:
+                raise
+            n = plan.n + 1  # the probit fit interpolates across the jump in power at the minimum
+            conf_int = n, max(n, plan.conf_int[1])
+            return self._validate_solution(pattern, replace(plan, n=n, conf_int=conf_int))
+        return plan
+
+    def solve_for_pattern(
+        self, pattern: Pattern | DesignPattern, start: float = START_SIZE
+    ) -> PowerTest:
         plan = replace(self.plan, pattern=pattern.name)
         name = plan.solved_for
         if name == "power":

@@ -15,6 +15,7 @@ from depstat.backend import Seed, create_backend
 from depstat.measures import MEASURES, as_measure
 from depstat.parallel import run_tasks
 from depstat.power.cell import MethodSpec, SimulationConfig, simulate_cell
+from depstat.power.design_pattern import DesignPattern, detect_design
 from depstat.power.patterns import MAX_ROWS, PATTERNS, Curve, Pattern, as_pattern, check_noise
 from depstat.results.power import PowerStudy
 from depstat.validation import as_generator, check_choice, check_count, check_fraction, warn_caller
@@ -33,7 +34,7 @@ def power_simulation(
     noise: float | Iterable[float] = NOISE_LEVELS,
     n_reps: int = 500,
     sig_level: float = 0.05,
-    critical: Literal["simulated", "test"] = "simulated",
+    critical: Literal["auto", "simulated", "test"] = "auto",
     conf_level: float = 0.95,
     rng: Seed = None,
     n_jobs: int | None = None,
@@ -42,26 +43,28 @@ def power_simulation(
 ) -> PowerStudy:
     """Estimate each method's power at each pattern, size and noise level.
 
-    Every method is applied to the same samples. If you interrupt a study, it returns the cells that
-    finished, with a warning.
+    Every method is applied to the same samples, and the noise levels of a pattern share their
+    random numbers, so the errors along a curve are correlated. If you interrupt a study, it returns
+    the cells that finished, with a warning.
 
     Parameters
     ----------
     patterns : pattern, list of patterns, or dict of them by name
-        As for `simulate`.
+        As for `simulate`. A function that returns a dict adds confounders or a sampling design.
     methods : method, list of methods, or dict of them by name
         As for `independence_test`, or "oracle", which knows a built-in pattern's true function.
     n : int or sequence of int
-        The sample sizes.
+        The sample sizes, as for `simulate`.
     noise : float or sequence of float
         The noise levels, as for `simulate`.
     n_reps : int
         The number of replicates in each cell.
     sig_level : float
         The significance level of the tests.
-    critical : {"simulated", "test"}
+    critical : {"auto", "simulated", "test"}
         "simulated" is the protocol of Mary et al. (2019): critical values come from independent
-        samples with the same margins. "test" gives every sample a real p-value.
+        samples with the same margins. "test" gives every sample a real p-value. "auto" is "test"
+        if any pattern returns a dict, and otherwise "simulated".
     conf_level : float
         The level of the intervals for power.
     rng : int, Generator or None
@@ -83,12 +86,25 @@ def power_simulation(
     >>> study = power_simulation("linear", ["adaptive", "dcov"], n=100, noise=0, rng=1)
     >>> study.tidy().power.tolist()
     [1.0, 1.0]
+
+    With confounders, the null hypothesis is that x and y are independent given them.
+
+    >>> def draw_confounded(n, noise, rng):
+    ...     z, u, e = rng.normal(size=(3, n))
+    ...     return {"x": z + u, "y": z + u + noise * e, "given": z}
+    >>> study = power_simulation(draw_confounded, "adaptive", n=100, noise=0.2, n_reps=5, rng=1)
+    >>> study.critical, study.tidy().power.item()
+    ('test', 1.0)
     """
     patterns_by_label = _read_labelled("patterns", patterns, _read_pattern)
     methods_by_label = _read_labelled("methods", methods, _read_method)
     sizes = list(dict.fromkeys(check_count("n", value, 3, MAX_ROWS) for value in _as_list("n", n)))
     noise_levels = list(dict.fromkeys(map(check_noise, _as_list("noise", noise))))
-    check_choice("critical", critical, ("simulated", "test"))
+    patterns_by_label = {
+        label: detect_design(pattern, sizes[0], noise_levels[0])
+        for label, pattern in patterns_by_label.items()
+    }
+    critical = _resolve_critical(critical, patterns_by_label)
     backend = create_backend(device)
     sig_level = check_sig_level(sig_level)
     # With fewer, no simulated statistic lies beyond the critical value.
@@ -113,14 +129,15 @@ def power_simulation(
     conf_level = check_fraction("conf_level", conf_level, 0.95)
     config = SimulationConfig(n_reps, sig_level, critical, seed, conf_level, backend)
     cells = list(product(patterns_by_label, sizes, noise_levels))
-    # A cell's seed depends on its parameters only, so adding cells does not change it.
+    # A cell's seed depends on its pattern and size only, so adding cells does not change it, and
+    # the noise levels of one curve have common random numbers.
     tasks = [
         (
             patterns_by_label[c[0]],
             *c[1:],
             [*methods_by_label.values()],
             config,
-            [seed, crc32(repr(c).encode())],
+            [seed, crc32(repr(c[:2]).encode())],
         )
         for c in cells
     ]
@@ -167,6 +184,18 @@ def check_sig_level(sig_level: Any) -> float:
     return level
 
 
+def _resolve_critical(critical: str, patterns: dict[str, Any]) -> Literal["simulated", "test"]:
+    check_choice("critical", critical, ("auto", "simulated", "test"))
+    labels = [label for label, pattern in patterns.items() if isinstance(pattern, DesignPattern)]
+    if labels and critical == "simulated":
+        raise ValueError(
+            f'`critical` is "simulated", but the pattern `{labels[0]}` returns a dict. Pairing x '
+            "with the y of another sample is not a valid null under confounders or a sampling "
+            'design. Use `critical="test"`, or return `(x, y)` if the rows are independent.'
+        )
+    return "test" if labels or critical == "test" else "simulated"
+
+
 def _as_list(argument: str, values: Any) -> list[Any]:
     if isinstance(values, np.ndarray):
         values = values.ravel().tolist()
@@ -202,8 +231,10 @@ def _read_method(value: Any, label: str | None) -> tuple[str, MethodSpec]:
     return repr(measure) if has_custom_settings else measure.name, measure
 
 
-def _draw_preview(pattern: Pattern, n: int, noise: float) -> tuple[Any, Any] | None:
+def _draw_preview(pattern: Pattern | DesignPattern, n: int, noise: float) -> tuple[Any, Any] | None:
     """Return points that show the shape, where x and y are single columns of numbers."""
+    if isinstance(pattern, DesignPattern):  # a scatter plot would show the unadjusted relation
+        return None
     n, noise = (300, 0.02) if isinstance(pattern, Curve) else (n, noise)
     try:
         x, y = (

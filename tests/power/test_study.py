@@ -125,3 +125,11 @@ def test_plot_has_panel_and_inset_for_each_pattern():
 def test_invalid_input_raises(options, message):
     with pytest.raises(ValueError, match=message):
         ds.power_simulation(**options)
+
+
+@settings(max_examples=10)
+@given(st.sampled_from([*ds.PATTERNS, draw_gaussian]), st.floats(0.5, 3), seeds)
+def test_noise_levels_share_random_numbers(pattern, noise, seed):
+    options = {"n": 60, "noise": [noise, noise * (1 + 1e-12)], "n_reps": 100, "rng": seed}
+    first, second = ds.power_simulation(pattern, "dcov", **options).tidy().power
+    assert first == second
