@@ -17,6 +17,7 @@ from depstat.fair_fit.estimators import modules
 from depstat.fair_fit.estimators.base import StepPlan
 from depstat.fair_fit.estimators.objective import PredictorObjective, prepare_penalty_states
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
+from depstat.fair_fit.training.devices import CPU
 from depstat.fair_fit.training.global_state import isolate_training
 from depstat.fair_fit.training.solvers import AdamSolver, LBFGSSolver, Solver
 from depstat.fair_fit.training.trainer import Checkpoint, Evaluation, Schedule, train_models
@@ -57,8 +58,10 @@ class PreparedFit:
         """The validation rows or, if there are none, the training rows."""
         return self.split.validation if len(self.split.validation) else self.split.training
 
-    def get_features(self, indices: IntArray) -> Tensor:
-        return torch.from_numpy(self.features[self.row_indices[indices]])
+    def get_features(self, indices: IntArray, device: torch.device = CPU) -> Tensor:
+        """Return the features of the rows `indices`, which are gathered on `device`."""
+        row_indices = torch.from_numpy(self.row_indices[indices]).to(device)
+        return torch.from_numpy(self.features).to(device)[row_indices]
 
 
 class PredictorTrainer:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from depstat.backend import NUMPY, Backend, FloatArray, IntArray
+from depstat.backend import NUMPY, Array, Backend, FloatArray, IntArray, get_namespace, to_numpy
 from depstat.fair_fit.estimators.fitting import PreparedFit
 from depstat.fair_fit.training.devices import CPU
 from depstat.fair_fit.training.global_state import isolate_training
@@ -92,10 +92,11 @@ class FrontierFit:
 
     def __init__(self, estimator: Any, prepared: PreparedFit, device: torch.device) -> None:
         self._estimator, self._prepared, split = estimator, prepared, prepared.split
+        backend = NUMPY if device == CPU else Backend(device)
         basis = build_basis(
-            prepared.constraint.take(split.training), self._take_weights(split.training)
+            prepared.constraint.take(split.training), self._take_weights(split.training), backend
         )
-        scales, estimator.basis_width_ = basis.std(0), basis.shape[1]
+        scales, estimator.basis_width_ = get_namespace(basis).std(basis, axis=0), basis.shape[1]
         estimator._load_module(self._train_ensemble(basis / scales.clip(1e-9), device))
         solved = split.training[:MAX_SOLVER_ROWS]
         self._inputs, self._validation_inputs = (
@@ -106,16 +107,16 @@ class FrontierFit:
             estimator._convert_targets(prepared.targets[solved]),
         )
         rows = RepairRows(
-            scores=self._inputs[:, :width],
+            scores=to_numpy(self._inputs[:, :width]),
             predictors=self._inputs[:, width:],
-            regression=np.diag(scales),
+            regression=np.diag(to_numpy(scales)),
             basis=basis[: len(solved)],
             targets=self._targets,
             weights=self._take_weights(solved),
             threshold=estimator.threshold_,
             is_regression=not hasattr(estimator, "classes_"),
         )
-        self._path = SolverPath(rows, NUMPY if device == CPU else Backend(device))
+        self._path = SolverPath(rows)
         self._maps: dict[float, LevelMap | None] = {0.0: None}
         self._reports: dict[float, ConstraintReport] = {}
         self.constraint = prepared.constraint.take(split.validation)
@@ -176,27 +177,28 @@ class FrontierFit:
         return self._reports[strength]
 
     @cached_property
-    def _pooled_rows(self) -> tuple[DependenceConstraint, FloatArray]:
+    def _pooled_rows(self) -> tuple[DependenceConstraint, Array]:
         split, rng = self._prepared.split, np.random.default_rng(self._prepared.seed)
         training = split.training[: min(len(self._inputs), MAX_POOLED_ROWS)]
         positions = thin_by_weight(np.arange(len(training)), self._take_weights(training), rng)
         constraint = self._prepared.constraint.take(np.r_[training[positions], split.validation])
-        return constraint, np.vstack([self._inputs[positions], self._validation_inputs])
+        parts = [self._inputs[positions], self._validation_inputs]
+        return constraint, get_namespace(self._inputs).concat(parts)
 
-    def _transform(self, inputs: FloatArray, strength: float) -> FloatArray:
+    def _transform(self, inputs: Array, strength: float) -> FloatArray:
         return apply_level_map(self.get_level_map(strength), inputs, self._estimator.n_outputs_)
 
     def _take_weights(self, indices: IntArray) -> FloatArray | None:
         return None if self._prepared.weights is None else self._prepared.weights[indices]
 
-    def _compute_inputs(self, indices: IntArray, device: torch.device) -> FloatArray:
+    def _compute_inputs(self, indices: IntArray, device: torch.device) -> Array:
         base_scores = self._prepared.base_scores
-        features = self._prepared.get_features(indices)
+        features = self._prepared.get_features(indices, device)
         return self._estimator._compute_inputs(
             features, None if base_scores is None else base_scores[indices], device
         )
 
-    def _train_ensemble(self, basis: FloatArray, device: torch.device) -> nn.Module:
+    def _train_ensemble(self, basis: Array, device: torch.device) -> nn.Module:
         estimator, prepared, rows = self._estimator, self._prepared, self._prepared.split.training
         weights, clusters = self._take_weights(rows), prepared.attributes[0].design.clusters
         keys = (
@@ -205,12 +207,12 @@ class FrontierFit:
             else np.unique(clusters[rows], return_inverse=True)[1]
         )
         with isolate_training(prepared.seed, device, uses_global_generator=False) as generator:
-            features = prepared.get_features(rows)
-            ramps = Ramps.fit_features(features[:MAX_KNOT_ROWS].numpy())
+            features = prepared.get_features(rows, device)
+            ramps = Ramps.fit_features(features[:MAX_KNOT_ROWS].cpu().numpy()).to(device)
             tensors = (
                 ramps(features),
                 prepared.targets[rows],
-                torch.from_numpy(basis),
+                torch.as_tensor(basis),
                 torch.from_numpy(np.ones(len(rows)) if weights is None else weights).float(),
                 torch.from_numpy(keys % FOLD_COUNT),
             )

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 from torch import Tensor, nn
 
-from depstat.backend import FloatArray
+from depstat.backend import Array, FloatArray
 from depstat.data import Column
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.fair_fit.estimators import modules
@@ -25,7 +25,12 @@ from depstat.fair_fit.preprocessing.encoders import CategoricalEncoder
 from depstat.fair_fit.preprocessing.features import encode_features, read_features
 from depstat.fair_fit.stages.boosting import BoostedInputs, fit_boosted_inputs, is_pipeline
 from depstat.fair_fit.summary import FitSummary
-from depstat.fair_fit.training.devices import CPU, select_device, select_inference_device
+from depstat.fair_fit.training.devices import (
+    CPU,
+    convert_to_array,
+    select_device,
+    select_inference_device,
+)
 from depstat.fair_fit.training.global_state import isolate_training, use_standard_settings
 from depstat.fair_fit.training.networks import Ensemble, Ramps, build_mlp
 from depstat.fairness.criteria import create_training_criterion
@@ -172,7 +177,7 @@ class FairPredictor(FairEstimator):
             self._load_frontier(frontier, prepared, strength := frontier.search_strength())
             self.dependence_ = frontier.evaluate_pooled_rows(strength).records
         if prepared.constraint.has_limit:
-            self._confirm_dependence(prepared, data)
+            self._confirm_dependence(prepared, data, device)
         for record in self.dependence_:
             if record.get("note"):
                 warn_caller(record["note"])
@@ -420,7 +425,9 @@ class FairPredictor(FairEstimator):
             "constant": self._compute_metrics(0 * scores + constant, constraint.target),
         }
 
-    def _confirm_dependence(self, prepared: PreparedFit, data: TrainingData) -> None:
+    def _confirm_dependence(
+        self, prepared: PreparedFit, data: TrainingData, device: torch.device
+    ) -> None:
         """Audit the test rows if there are any, and otherwise the validation rows."""
         split = prepared.split
         if len(indices := split.test):
@@ -428,7 +435,8 @@ class FairPredictor(FairEstimator):
         else:
             indices = split.validation
         base_scores = None if prepared.base_scores is None else prepared.base_scores[indices]
-        scores = self._compute_scores(prepared.get_features(indices), base_scores, CPU)
+        device = device if self.basis_width_ is not None else CPU  # as in `_fit_by_penalty`
+        scores = self._compute_scores(prepared.get_features(indices), base_scores, device)
         cluster_count = (
             None if data.clusters is None else len(np.unique(data.clusters[split.validation]))
         )
@@ -460,8 +468,8 @@ class FairPredictor(FairEstimator):
 
     def _compute_inputs(
         self, features: Tensor, base_scores: FloatArray | None, device: torch.device
-    ) -> FloatArray:
-        """Return the scores before any level map, followed by the predictors of the basis."""
+    ) -> Array:
+        """Return the scores before any level map and the predictors of the basis, on `device`."""
         module = self.module_ if device == CPU else copy.deepcopy(self.module_).to(device)
         features, width = features.to(device, modules.get_input_dtype(module)), self.n_outputs_
         with use_standard_settings(device):
@@ -469,7 +477,8 @@ class FairPredictor(FairEstimator):
                 module, features, width + (self.basis_width_ or 0)
             )
         scores = self._convert_to_scores(outputs[:, :width]) if base_scores is None else base_scores
-        return np.hstack([scores, outputs[:, width:].cpu().numpy()])
+        parts = [torch.asarray(scores, dtype=torch.float64, device=device), outputs[:, width:]]
+        return convert_to_array(torch.cat(parts, dim=1))
 
     def _compute_scores(
         self, features: Tensor, base_scores: FloatArray | None, device: torch.device

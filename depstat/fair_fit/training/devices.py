@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from depstat.backend import Array
+
 CPU = torch.device("cpu")
 # Below this many rows processed by a fit, initializing CUDA takes longer than the CPU's training.
 MIN_CUDA_WORKLOAD = 9_000_000
@@ -34,6 +36,11 @@ def select_inference_device(device: Any, row_count: int) -> torch.device:
     requested = torch.device("cuda" if device == "auto" else device)
     is_usable = requested.type == "cuda" and (requested.index or 0) < torch.cuda.device_count()
     return requested if is_usable else CPU
+
+
+def convert_to_array(values: Tensor) -> Array:
+    """Return a CPU tensor as a numpy array, whose operations are faster, and any other as is."""
+    return values.numpy() if values.is_cpu else values
 
 
 def transfer_async(values: Tensor, device: torch.device) -> Tensor:

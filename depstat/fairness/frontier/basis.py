@@ -5,14 +5,14 @@ subgroup's squared dependence at equal weight. The penalty is the sum over the c
 """
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
 
 import numpy as np
 
-from depstat.backend import FloatArray, IntArray
+from depstat.backend import NUMPY, Array, Backend, FloatArray, IntArray, get_namespace
 from depstat.data import Column
 from depstat.data.reading import Mask
-from depstat.fairness.comparisons.matching import subtract_bin_means
 from depstat.fairness.comparisons.subgroups import PRIMARY_KINDS, Partition, SensitiveVariable
 from depstat.fairness.fitting.constraints import DependenceConstraint
 
@@ -49,32 +49,47 @@ def _stratify_rows(constraint: DependenceConstraint) -> tuple[list[Mask], IntArr
 
 
 def _bin_quantiles(column: Column, bin_count: int) -> IntArray:
-    codes, counts, _ = column.levels
-    return np.unique((np.cumsum(counts) - counts) * bin_count // len(codes), return_inverse=True)[
-        1
-    ][codes]
+    """Return consecutive bin indices. Equal values share the bin of their lowest rank."""
+    ordered = np.sort(column.data)
+    ends = (np.arange(1, bin_count) * len(ordered) - 1) // bin_count
+    return np.searchsorted(np.unique(ordered[ends]), column.data)
 
 
-def build_basis(constraint: DependenceConstraint, weights: FloatArray | None) -> FloatArray:
+def build_basis(
+    constraint: DependenceConstraint, weights: FloatArray | None, backend: Backend = NUMPY
+) -> Array:
     """Return (n, columns) values that have a mean of 0 among rows with the same condition."""
     (strata, bins), candidates = _stratify_rows(constraint), []
-    for partition, mask in product(_iter_partitions(constraint.variables), strata):
+    for partition, (index, mask) in product(
+        _iter_partitions(constraint.variables), enumerate(strata)
+    ):
         counts = partition.sum_rows(mask)
-        sizes = np.minimum(counts, mask.sum() - counts)
+        sizes = np.minimum(counts, np.count_nonzero(mask) - counts)
         candidates += [
-            (partition.kind not in PRIMARY_KINDS, -sizes[code], partition, code, mask)
+            (partition.kind not in PRIMARY_KINDS, -sizes[code], partition, code, index)
             for code in partition.select_compared_codes()
             if sizes[code] >= MIN_GROUP_SIZE
         ]
     candidates = sorted(candidates, key=lambda candidate: candidate[:2])[:MAX_COLUMNS]
-    basis = np.zeros((len(bins), len(candidates)), np.float32, order="F")
     weights = np.ones(len(bins)) if weights is None else weights
-    for j, (_, negative_size, partition, code, mask) in enumerate(candidates):
-        is_member, local_bins = partition.codes[mask] == code, bins[mask] - bins[mask].min()
-        share = np.average(is_member, weights=weights[mask])
+    stratum_weights, total_weight = [weights * mask for mask in strata], weights.sum()
+    bin_totals = [np.bincount(bins, values) for values in stratum_weights]
+    row_bins, masks = backend.from_numpy(bins), [backend.from_numpy(mask) for mask in strata]
+
+    @cache
+    def tabulate_members(partition: Partition, index: int) -> tuple[Array, FloatArray]:
+        """Return the rows' codes, and the (subgroups, bins) weights in stratum `index`."""
+        totals = partition.tabulate(bins, len(bin_totals[index]), stratum_weights[index])
+        return backend.from_numpy(partition.codes), totals
+
+    xp = get_namespace(row_bins)
+    basis = xp.empty((len(candidates), len(bins)), dtype=xp.float32, device=row_bins.device)
+    for j, (_, negative_size, partition, code, index) in enumerate(candidates):
+        (codes, member_totals), totals = tabulate_members(partition, index), bin_totals[index]
+        share = member_totals[code].sum() / totals.sum()
         reliability = min(1, -negative_size / RELIABLE_GROUP_SIZE) ** 0.5
-        scale = reliability / (2 * share * (1 - share) * weights[mask].sum() / weights.sum())
-        basis[mask, j] = (
-            scale * subtract_bin_means(is_member[:, None], local_bins, weights[mask])[:, 0]
-        )
-    return basis
+        scale = float(reliability / (2 * share * (1 - share) * totals.sum() / total_weight))
+        bin_shares = backend.from_numpy(member_totals[code] / np.where(totals > 0, totals, 1))
+        residuals = xp.astype(codes == int(code), xp.float64) - bin_shares[row_bins]
+        basis[j] = scale * residuals * masks[index]
+    return basis.T

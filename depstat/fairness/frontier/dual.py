@@ -2,12 +2,14 @@
 
 Row i gets level k with the probability softmax(-(costs[i] + design[i] @ W) / temperature)[k]. The
 multipliers W minimize the mean of the soft maximum, plus <W, targets> + <ridge, W^2> / 2.
+The sums over rows run on the device of the rows. The small linear systems are solved in numpy.
 """
 
-import math
 from typing import NamedTuple
 
-from depstat.backend import Array, get_namespace
+import numpy as np
+
+from depstat.backend import Array, FloatArray, cast_like, get_namespace, to_numpy
 
 MAX_UNCERTAIN_SHARE = 0.99
 HESSIAN_ROWS = 2000  # an inexact Hessian only slows the convergence
@@ -23,14 +25,14 @@ class DualProblem(NamedTuple):
     costs: Array  # (levels, n)
     design: Array  # (constraints, n)
     weights: Array  # (n,), with a sum of 1
-    targets: Array  # (constraints, levels), like `ridge`
-    ridge: Array
+    targets: FloatArray  # (constraints, levels), like `ridge`
+    ridge: FloatArray
     temperature: float
 
-    def evaluate(self, multipliers: Array) -> tuple[float, Array]:
+    def evaluate(self, multipliers: FloatArray) -> tuple[float, Array]:
         """Return the objective and the (levels, n) probabilities."""
-        xp = get_namespace(multipliers)
-        logits = multipliers.T @ self.design
+        xp = get_namespace(self.design)
+        logits = cast_like(multipliers, self.design).T @ self.design
         logits += self.costs
         smallest = xp.min(logits, axis=0)
         logits -= smallest
@@ -39,11 +41,10 @@ class DualProblem(NamedTuple):
         totals = xp.sum(masses, axis=0)
         masses /= totals
         rows = xp.sum(self.weights * (self.temperature * xp.log(totals) - smallest))
-        return float(
-            rows + xp.sum(multipliers * (self.targets + self.ridge * multipliers / 2))
-        ), masses
+        penalty = np.sum(multipliers * (self.targets + self.ridge * multipliers / 2))
+        return float(rows) + float(penalty), masses
 
-    def compute_hessian(self, shares: Array) -> Array:
+    def compute_hessian(self, shares: Array) -> FloatArray:
         xp, (count, level_count) = get_namespace(shares), self.targets.shape
         # A row whose level is certain adds no curvature.
         (uncertain,) = xp.nonzero(xp.max(shares, axis=0) < MAX_UNCERTAIN_SHARE)
@@ -53,28 +54,24 @@ class DualProblem(NamedTuple):
         products = xp.reshape(
             (shares * (shares > 1e-6))[:, None] * design, (level_count * count, len(rows))
         )
-        hessian = -(products @ products.T)
-        blocks = products @ design.T
+        hessian, blocks = map(to_numpy, (-(products @ products.T), products @ design.T))
         for start in range(0, level_count * count, count):
             hessian[start : start + count, start : start + count] += blocks[start : start + count]
-        identity = xp.eye(len(hessian), dtype=hessian.dtype, device=hessian.device)
-        return hessian / self.temperature + identity * xp.reshape(self.ridge.T, (-1,))
+        return hessian / self.temperature + np.diag(self.ridge.T.ravel())
 
 
-def solve_dual(problem: DualProblem, multipliers: Array) -> tuple[Array, Array]:
+def solve_dual(problem: DualProblem, multipliers: FloatArray) -> tuple[FloatArray, Array]:
     """Return the multipliers and the probabilities at the minimum, from a warm start."""
-    xp, (value, shares) = get_namespace(multipliers), problem.evaluate(multipliers)
+    value, shares = problem.evaluate(multipliers)
     weighted, damping = problem.design * problem.weights, MIN_DAMPING
-    identity = xp.eye(
-        math.prod(multipliers.shape), dtype=multipliers.dtype, device=multipliers.device
-    )
+    identity = np.eye(multipliers.size, dtype=multipliers.dtype)
     for _ in range(MAX_ITERATIONS):
-        gradient = problem.targets + problem.ridge * multipliers - weighted @ shares.T
+        gradient = problem.targets + problem.ridge * multipliers - to_numpy(weighted @ shares.T)
         hessian = problem.compute_hessian(shares)
         while True:  # a direction with few uncertain rows has almost no curvature
-            step = xp.linalg.solve(hessian + damping * identity, xp.reshape(gradient.T, (-1,)))
-            step = -xp.reshape(step, gradient.T.shape).T
-            decrement = -float(xp.sum(step * gradient))
+            step = np.linalg.solve(hessian + damping * identity, gradient.T.ravel())
+            step = -step.reshape(gradient.T.shape).T
+            decrement = -float(np.sum(step * gradient))
             if 0 <= decrement < TOLERANCE or damping > MAX_DAMPING:
                 return multipliers, shares
             trial = problem.evaluate(multipliers + step)

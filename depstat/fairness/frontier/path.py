@@ -7,12 +7,12 @@ optimum, a row's cost for a level is linear in its score and in the expected bas
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import scipy
 
-from depstat.backend import NUMPY, Backend, FloatArray, IntArray, get_namespace, to_numpy
+from depstat.backend import Array, FloatArray, IntArray, cast_like, get_namespace, to_numpy
 from depstat.fairness.frontier.dual import DualProblem, solve_dual
 from depstat.fairness.frontier.levels import LevelMap
 
@@ -34,12 +34,12 @@ MAX_EXCESS_RATIO = 1.1  # of the lowest ratio to the limits, if no strength pass
 
 @dataclass(frozen=True, kw_only=True)
 class RepairRows:
-    """The rows that fit the levels, in random order."""
+    """The rows that fit the levels, in random order. The solver uses their device."""
 
     scores: FloatArray  # (n, 1), or (n, classes) for more than two classes
-    predictors: FloatArray  # (n, d)
+    predictors: Array  # (n, d)
     regression: FloatArray  # (d, columns), from `predictors` to the expected `basis`
-    basis: FloatArray  # (n, columns)
+    basis: Array  # (n, columns), on the same device as `predictors`
     targets: FloatArray  # like `scores`; their means in each level become its output
     weights: FloatArray | None = None
     threshold: float | None = None  # if given, there are two levels
@@ -47,37 +47,38 @@ class RepairRows:
     level_count: int = LEVEL_COUNT  # of one score without a threshold
     hashes: IntArray | None = None  # if given, they split rows between levels of equal cost
 
-    @property
-    def inputs(self) -> FloatArray:
-        return np.hstack([self.scores, self.predictors])
+    @cached_property
+    def inputs(self) -> Array:
+        scores = cast_like(self.scores, self.predictors)
+        return get_namespace(scores).concat([scores, self.predictors], axis=1)
 
 
 class SolverPath:
     """Solves for one strength at a time, from the solution of the nearest weaker one."""
 
-    def __init__(self, rows: RepairRows, backend: Backend = NUMPY) -> None:
-        self._rows, self._inputs, self._backend = rows, rows.inputs, backend
+    def __init__(self, rows: RepairRows) -> None:
+        self._rows, predictors, xp = rows, rows.predictors, get_namespace(rows.predictors)
         weights = np.ones(len(rows.scores)) if rows.weights is None else rows.weights
         self._weights = weights / weights.sum()
+        weights = cast_like(self._weights, predictors)
         self._slopes, self._offsets = _build_costs(rows)
         self._has_equal_shares = rows.threshold is None and rows.scores.shape[1] == 1
-        self._directions, observed, self._variances = _select_directions(rows, self._weights)
-        self._means = self._weights @ rows.predictors @ self._directions
-        design = rows.predictors @ self._directions - self._means
-        # The first row of the design fixes the shares. Free shares get a ridge that cancels it.
-        ones = np.ones((len(design), 1))
-        arrays = (
-            rows.scores @ self._slopes + self._offsets,
-            np.hstack([ones, design]),
-            np.hstack([ones, observed]),
+        self._directions, observed, self._variances = _select_directions(rows, weights)
+        design = predictors @ cast_like(self._directions, predictors)
+        means = weights @ design
+        self._means = to_numpy(means)
+        scores, slopes, offsets = (
+            cast_like(values, predictors) for values in (rows.scores, self._slopes, self._offsets)
         )
-        self._costs, self._design, self._observed = (self._transfer(values.T) for values in arrays)
-        targets = np.zeros((len(self._design), len(self._offsets)))
+        # The first row of the design fixes the shares. Free shares get a ridge that cancels it.
+        ones = xp.ones_like(weights)[:, None]
+        self._costs = _transpose_to_float32(scores @ slopes + offsets)
+        self._design = _transpose_to_float32(xp.concat([ones, design - means], axis=1))
+        self._observed = _transpose_to_float32(xp.concat([ones, observed], axis=1))
+        self._row_weights = xp.astype(weights, xp.float32)
+        targets = np.zeros((len(self._design), len(self._offsets)), np.float32)
         targets[0] = self._has_equal_shares / len(self._offsets)
-        self._states = {0.0: (self._transfer(0 * targets), self._transfer(targets))}
-
-    def _transfer(self, values: FloatArray) -> Any:
-        return self._backend.from_numpy(np.ascontiguousarray(values, np.float32))
+        self._states = {0.0: (0 * targets, targets)}
 
     def solve(self, strength: float) -> LevelMap:
         start = max(s for s in self._states if s < strength)
@@ -87,10 +88,9 @@ class SolverPath:
         ]
         # The extreme levels count more, as in Anderson and Darling: `min_ratio` binds there.
         ranks = (np.arange(count) + 0.5) / count if self._has_equal_shares else np.full(count, 0.5)
-        weights, ridge = map(
-            self._transfer, (self._weights, np.outer(ridge, 4 * ranks * (1 - ranks)))
-        )
-        xp, levels = get_namespace(weights), self._transfer(np.arange(count)[:, None])
+        ridge = np.outer(ridge, 4 * ranks * (1 - ranks)).astype(np.float32)
+        weights, xp = self._row_weights, get_namespace(self._row_weights)
+        levels = xp.arange(count, device=weights.device)[:, None]
         for temperature in WARM_UP_TEMPERATURES[-1 if start else 0 :]:
             problem = DualProblem(self._costs, self._design, weights, targets, ridge, temperature)
             multipliers = solve_dual(problem, multipliers)[0]
@@ -101,21 +101,19 @@ class SolverPath:
             actual = (
                 shares if self._rows.hashes is not None else xp.argmax(shares, axis=0) == levels
             )
-            moments, cost = (
-                self._observed @ (actual * weights).T,
-                xp.sum(self._costs * actual * weights),
-            )
+            moments = to_numpy(self._observed @ (actual * weights).T)
+            cost = float(xp.sum(self._costs * actual * weights))
             # Sets of equal rows change their level together, so the iterates need not improve.
-            loss = cost + xp.sum(moments[1:] ** 2 / ridge[1:] / (count * moments[0] + 0.1)) / 2
+            loss = cost + np.sum(moments[1:] ** 2 / ridge[1:] / (count * moments[0] + 0.1)) / 2
             candidates.append(
-                (float(loss + xp.sum(multipliers[0] * (moments[0] - targets[0]))), multipliers)
+                (float(loss + np.sum(multipliers[0] * (moments[0] - targets[0]))), multipliers)
             )
             # The observed attributes correct the error of their predicted basis.
-            errors = self._design @ (shares * weights).T - moments
-            targets = xp.concat([targets[:1], (targets[1:] + errors[1:]) / 2])
+            errors = to_numpy(self._design @ (shares * weights).T) - moments
+            targets = np.concat([targets[:1], (targets[1:] + errors[1:]) / 2])
         self._states[strength] = multipliers, targets
         best = min(candidates, key=lambda candidate: candidate[0])[1]
-        return self._build_map(to_numpy(best).astype(np.float64))
+        return self._build_map(best.astype(np.float64))
 
     def _build_map(self, multipliers: FloatArray) -> LevelMap:
         rows = self._rows
@@ -125,7 +123,7 @@ class SolverPath:
             np.empty(0),
             0.0 if rows.hashes is None else TEMPERATURE,
         )
-        levels, count = level_map.assign_levels(self._inputs, rows.hashes), len(self._offsets)
+        levels, count = level_map.assign_levels(rows.inputs, rows.hashes), len(self._offsets)
         # One average row in each level keeps its probabilities away from 0 and 1.
         sizes = np.bincount(levels, self._weights, count) + (prior := 1 / len(levels))
         sums = [
@@ -143,6 +141,14 @@ class SolverPath:
         return replace(level_map, values=values)
 
 
+def _transpose_to_float32(values: Array) -> Array:
+    """Return a contiguous float32 copy of `values.T`."""
+    xp = get_namespace(values)
+    transposed = xp.empty(values.shape[::-1], dtype=xp.float32, device=values.device)
+    transposed[...] = values.T
+    return transposed
+
+
 def _build_costs(rows: RepairRows) -> tuple[FloatArray, FloatArray]:
     """Return the (scores, levels) slopes and the offsets of the costs without a penalty."""
     scores, scale = rows.scores, COST_SCALE / (rows.scores.std() or 1)
@@ -153,7 +159,8 @@ def _build_costs(rows: RepairRows) -> tuple[FloatArray, FloatArray]:
     # With equal shares, ranks maximize the AUC, and quantiles minimize the squared error.
     count = rows.level_count
     if rows.hashes is None:  # equal rows move together, and a level must hold several such sets
-        shares = np.unique(rows.inputs.sum(1).round(9), return_counts=True)[1] / len(scores)
+        keys = to_numpy(rows.inputs.sum(1)).round(9)
+        shares = np.unique(keys, return_counts=True)[1] / len(scores)
         count = min(count, max(int(1 / (shares @ shares) / SETS_PER_LEVEL), 2))
     gains = ranks = (np.arange(count) + 0.5) / count
     if rows.is_regression:
@@ -161,29 +168,35 @@ def _build_costs(rows: RepairRows) -> tuple[FloatArray, FloatArray]:
     return -scale * gains[None], scale * gains * scores.mean()
 
 
-def _select_directions(
-    rows: RepairRows, weights: FloatArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _select_directions(rows: RepairRows, weights: Array) -> tuple[FloatArray, Array, FloatArray]:
     """Return the map to the principal components of the expected basis, with unit variances.
 
     The observed basis follows on the same scale, and then each component's relative variance.
     """
-    expected, basis = rows.predictors @ rows.regression, rows.basis - weights @ rows.basis
-    expected = expected - weights @ expected
-    variances, axes = np.linalg.eigh((expected.T * weights) @ expected)
+    xp = get_namespace(weights)
+
+    def project_rows(values: Array, matrix: FloatArray) -> Array:
+        return values @ cast_like(matrix, values)
+
+    def compute_moments(left: Array, right: Array) -> FloatArray:
+        return to_numpy((left.T * weights) @ right)
+
+    expected, basis = project_rows(rows.predictors, rows.regression), cast_like(rows.basis, weights)
+    expected, basis = expected - weights @ expected, basis - weights @ basis
+    variances, axes = np.linalg.eigh(compute_moments(expected, expected))
     order = np.flatnonzero(variances > 1e-9)[::-1][:MAX_DIRECTIONS]
     axes, whitening = axes[:, order], axes[:, order] / np.sqrt(variances[order])
-    expected, observed = expected @ whitening, basis @ axes
+    expected, observed = project_rows(expected, whitening), project_rows(basis, axes)
     products = weights[:, None] * expected * observed
     # Each column of the basis whose noise is fitted adds 1 to the squared z of some direction.
-    min_z = np.sqrt(MIN_DIRECTION_Z**2 + OVERFITTED_SHARE * basis.shape[1])
-    is_kept = products.sum(0) > min_z * np.sqrt(len(weights)) * products.std(0)
+    min_z = (MIN_DIRECTION_Z**2 + OVERFITTED_SHARE * basis.shape[1]) ** 0.5
+    is_kept = xp.sum(products, axis=0) > min_z * len(weights) ** 0.5 * xp.std(products, axis=0)
     # After this regression the error of the expected basis is uncorrelated with every direction,
     # without which its correction can diverge.
-    left, slopes, right = np.linalg.svd((expected[:, is_kept].T * weights) @ observed[:, is_kept])
-    slopes, unit = slopes.clip(1e-6), (weights @ observed**2).max(initial=0)
-    directions = rows.regression @ whitening[:, is_kept] @ left
-    return directions, observed[:, is_kept] @ right.T / slopes, slopes**2 / unit
+    left, slopes, right = np.linalg.svd(compute_moments(expected[:, is_kept], observed[:, is_kept]))
+    slopes, unit = slopes.clip(1e-6), to_numpy(weights @ observed**2).max(initial=0)
+    directions = rows.regression @ whitening[:, to_numpy(is_kept)] @ left
+    return directions, project_rows(observed[:, is_kept], right.T / slopes), slopes**2 / unit
 
 
 def search_strength(compute_ratio: Callable[[float], float]) -> float:

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.linear_model import LogisticRegression
 
 import depstat as ds
+from depstat.backend import Backend
 from depstat.fair_fit import FairClassifier, FairRegressor
 from tests.fair_fit.samples import FEATURES, simulate_wages
 
@@ -57,6 +59,20 @@ def test_odds_of_continuous_target_are_equalized():
     predictions = model.fit(TRAIN[FEATURES], TRAIN.wage, TRAIN.age).predict(TEST[FEATURES])
     assert ds.maximal_correlation(predictions, TEST.age, given=TEST.wage).estimate < 0.12
     assert np.corrcoef(predictions, TEST.wage)[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("criterion", ["demographic_parity", "equalized_odds"])
+def test_fit_on_tensors_equals_fit_on_numpy_arrays(device, criterion, monkeypatch):
+    options = {"attribute": TRAIN.age, "criterion": criterion, "max_epochs": 4}
+    expected = fit_classifier(device="cpu", **options)
+    monkeypatch.setattr("depstat.fair_fit.estimators.frontier.NUMPY", Backend(torch.device("cpu")))
+    monkeypatch.setattr("depstat.fair_fit.estimators.predictor.convert_to_array", lambda x: x)
+    actual = fit_classifier(device=device, **options)
+    assert actual.strength_ > 0
+    assert actual.metrics_["auc"] == pytest.approx(expected.metrics_["auc"], abs=0.005)
+    difference = actual.predict_proba(TEST[FEATURES]) - expected.predict_proba(TEST[FEATURES])
+    assert np.abs(difference).mean() < 0.01
 
 
 @pytest.mark.parametrize(

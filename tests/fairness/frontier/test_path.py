@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy
@@ -17,7 +19,10 @@ def build_rows(rng, n=2000, **options):
 @pytest.mark.parametrize("device", [None, "cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_strong_penalty_solves_the_linear_program(device, rng):
     rows = build_rows(rng, threshold=0.5)
-    path = SolverPath(rows, NUMPY if device is None else Backend(torch.device(device)))
+    transfer = (NUMPY if device is None else Backend(torch.device(device))).from_numpy
+    path = SolverPath(
+        replace(rows, predictors=transfer(rows.predictors), basis=transfer(rows.basis))
+    )
     decisions = path.solve(1000).assign_levels(rows.inputs)
     gains, centered = rows.scores[:, 0] - 0.5, rows.basis.T - rows.basis.mean()
     expected = scipy.optimize.linprog(-gains, A_eq=centered, b_eq=[0], bounds=(0, 1))
