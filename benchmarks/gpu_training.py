@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 
 from benchmarks.timing import main
 from depstat import fair_fit
@@ -102,6 +103,63 @@ def kernel():
         print(f"| {row_count:,} rows | {fused:.2f} ms | {tiled:.2f} ms | {tiled / fused:.1f}x |")
 
 
+class TextClassifier(nn.Module):
+    """A transformer with the dimensions of BERT-Mini, which also returns its mean embedding."""
+
+    def __init__(self, vocabulary_size=8192, length=128, width=256):
+        super().__init__()
+        self.tokens = nn.Embedding(vocabulary_size, width)
+        self.positions = nn.Parameter(torch.randn(length, width))
+        layer = nn.TransformerEncoderLayer(width, 4, 4 * width, activation="gelu", batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 4, enable_nested_tensor=False)
+        self.head = nn.Linear(width, 2)
+
+    def forward(self, tokens):
+        embedding = self.encoder(self.tokens(tokens) + self.positions).mean(1)
+        return self.head(embedding), embedding
+
+
+def create_transformer_step(model, penalty, batch_size, device="cuda"):
+    """Return a function that takes one step of AdamW in bfloat16. `penalty` may be None."""
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+
+    def run_step():
+        tokens = torch.randint(8192, (batch_size, 128), device=device)
+        labels, groups = tokens[:, 0] % 2, tokens[:, 1] % 2 == 0
+        with torch.autocast(device, torch.bfloat16):
+            logits, embedding = model(tokens)
+            loss = nn.functional.cross_entropy(logits, labels)
+            if penalty:
+                loss = loss + penalty(embedding, groups)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return run_step
+
+
+def measure_step_milliseconds(steps, step_count=30):
+    """Return the median time of each step function. The functions alternate."""
+
+    def run_steps(run_step):
+        for _ in range(step_count):
+            run_step()
+
+    times = [[time_call(partial(run_steps, step))[0] for step in steps] for _ in range(6)]
+    return 1000 * np.median(times[1:], axis=0) / step_count  # the first calls compile
+
+
+def transformer():
+    """A step of a compiled transformer: alone, with a compiled Penalty, and with an eager one"""
+    model = torch.compile(TextClassifier().cuda(), dynamic=False)
+    for batch_size in (256, 512):
+        penalties = None, torch.compile(fair_fit.Penalty(), dynamic=False), fair_fit.Penalty()
+        steps = [create_transformer_step(model, penalty, batch_size) for penalty in penalties]
+        alone, *others = measure_step_milliseconds(steps)
+        cells = [f"{value:.2f} ms, {value / alone - 1:+.1%}" for value in others]
+        print(f"| {batch_size} rows | {alone:.2f} ms | {' | '.join(cells)} |", flush=True)
+
+
 def cold_start():
     """The first fit in a new process, with device="auto" and with device="cpu" """
     code = (
@@ -126,4 +184,4 @@ if __name__ == "__main__":
         sys.exit("This benchmark requires a CUDA device.")
     warnings.simplefilter("ignore")
     print(f"{torch.cuda.get_device_name()}, {torch.get_num_threads()} CPU threads")
-    main([classifier, autoencoder, front, kernel, cold_start])
+    main([classifier, autoencoder, front, kernel, transformer, cold_start])

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from depstat.fair_fit.penalties.batches import gather_batches, read_batch
 from depstat.fair_fit.penalties.joint import compute_joint_penalty
 from depstat.fair_fit.penalties.kernel import PenaltyInputs
+from depstat.fair_fit.penalties.memory import BatchMemory
 from depstat.fair_fit.penalties.precision import (
     disable_autocast,
     promote_dtype,
@@ -83,7 +84,7 @@ class Penalty(nn.Module):
         ]
         self._has_checked_codes = False
         self.memory_size = memory_size and check_count("memory_size", memory_size, 0, 10**6)
-        self._memory: Tensor | None = None
+        self._memory: BatchMemory | None = None
 
     def extra_repr(self) -> str:  # numpydoc ignore=GL08
         return f"{self.measure!r}, criterion={self.criterion!r}"
@@ -125,41 +126,28 @@ class Penalty(nn.Module):
         parts = [part.to(select_matmul_dtype(prediction)) for part in parts]
         with disable_autocast(prediction.device):
             parts = gather_batches(parts) if self.training else parts
-            batch_size = len(parts[0])
+            batch_size, row_count = len(parts[0]), None
             if self.training and scores.requires_grad and torch.is_grad_enabled():
-                parts = self._extend_batch(parts)
-            value = self._evaluate_batch(batch_size, *parts)
+                parts, row_count = self._extend_batch(parts)
+            value = self._evaluate_batch(batch_size, row_count, *parts)
         return value.to(promote_dtype(prediction))
 
-    def _extend_batch(self, parts: list[Tensor]) -> list[Tensor]:
-        """Append the remembered rows, and scale the gradient as if every row had one."""
+    def _extend_batch(self, parts: list[Tensor]) -> tuple[list[Tensor], Tensor | None]:
+        """Return the result of `BatchMemory.extend_batch`, if the batch needs a memory."""
         size, batch_size = self.memory_size, len(parts[0])
         if size is None:
             is_small = self._kernel.is_additive and batch_size < MAX_SMALL_BATCH_SIZE
             is_vector = parts[0].shape[1] > MAX_CLASS_SCORE_WIDTH
             size = (VECTOR_MEMORY_SIZE if is_vector else DEFAULT_MEMORY_SIZE) if is_small else 0
         if size <= batch_size:
-            return parts
-        batch, memory = torch.cat(parts, 1), self._memory
-        fixed = batch.detach()
-        if memory is None or (memory.shape[1], memory.dtype, memory.device) != (
-            fixed.shape[1],
-            fixed.dtype,
-            fixed.device,
-        ):
-            memory = fixed[:0]
-        memory = memory[: size - batch_size]
-        # A step that overflowed, as under a gradient scaler, must not affect the following ones.
-        width = parts[0].shape[1]
-        stored = torch.where(fixed[:, :width].isfinite().all(1, keepdim=True), fixed, torch.nan)
-        self._memory = torch.cat(
-            [torch.cat([stored[:, :width].nan_to_num(), stored[:, width:]], 1), memory]
-        )
-        scores, *columns = torch.cat([fixed, memory]).split([part.shape[1] for part in parts], 1)
-        gradient = (parts[0] - parts[0].detach()) * (len(scores) / batch_size)
-        return [scores + nn.functional.pad(gradient, (0, 0, 0, len(memory))), *columns]
+            return parts, None
+        if self._memory is None or not self._memory.is_compatible(parts, size):
+            self._memory = BatchMemory(parts, size)
+        return self._memory.extend_batch(parts)
 
-    def _evaluate_batch(self, batch_size: int, scores: Tensor, *columns: Tensor) -> Tensor:
+    def _evaluate_batch(
+        self, batch_size: int, row_count: Tensor | None, scores: Tensor, *columns: Tensor
+    ) -> Tensor:
         is_complete = ~torch.cat(columns, 1).isnan().any(1)
         attributes, *targets = (part.nan_to_num() for part in columns)
         strata, target = self._criterion.stratify_batch(*targets) if targets else (None, None)
@@ -167,7 +155,7 @@ class Penalty(nn.Module):
         state, width = self._kernel.prepare_state(inputs), scores.shape[1]
         if width == 1 or not self._kernel.is_additive:
             return self._kernel.compute_penalty(scores[None], state)[0]
-        value = compute_joint_penalty(scores, state, batch_size)
+        value = compute_joint_penalty(scores, state, batch_size, row_count)
         if width > MAX_CLASS_SCORE_WIDTH:
             return value
         return (value + self._kernel.compute_penalty(scores[None], state)[0]) / 2
@@ -181,8 +169,10 @@ class Penalty(nn.Module):
                 f"`n_groups` is {self.n_groups!r}, and `sensitive` has {width} columns. Give one "
                 "count for each column, with None for a quantity."
             )
-        # The check reads values, so on an accelerator only the first batch pays for it.
-        if sensitive.is_cpu or not (self._has_checked_codes or sensitive.is_meta):
+        # The check reads values, so on an accelerator only the first batch pays for it. A compiled
+        # graph cannot read them.
+        is_readable = not (sensitive.is_meta or torch.compiler.is_compiling())
+        if is_readable and (sensitive.is_cpu or not self._has_checked_codes):
             self._check_codes(sensitive, counts)
             self._has_checked_codes = True
         if self.n_groups is None:
@@ -196,6 +186,8 @@ class Penalty(nn.Module):
         return torch.cat(blocks, 1)
 
     def _check_codes(self, sensitive: Tensor, counts: list[int | None]) -> None:
+        if sensitive.dtype == torch.bool:
+            return
         if self.n_groups is None and not sensitive.is_floating_point():
             if ((sensitive != sensitive.amin(0)) & (sensitive != sensitive.amax(0))).any():
                 raise ValueError(

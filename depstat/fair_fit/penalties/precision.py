@@ -14,6 +14,11 @@ def has_reduced_precision(device_type: str) -> bool:
     return backend is not None and backend.matmul.fp32_precision in ("tf32", "bf16")
 
 
+# `torch.compile` cannot trace the flag. `torch.compiler.assume_constant_result` sets this attribute
+# too, but it imports the compiler, which takes a second.
+has_reduced_precision._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def promote_dtype(values: Tensor) -> torch.dtype:
     return torch.promote_types(values.dtype, torch.float32)
 

@@ -81,3 +81,58 @@ def test_constant_and_repeated_columns_do_not_change_value(generator):
     assert Penalty()(padded, group).item() == pytest.approx(
         Penalty()(values, group).item(), rel=0.02
     )
+
+
+def compute_step(penalty, values, group):
+    """Return the value and the gradient of `penalty`, under autocast."""
+    values = values.detach().requires_grad_()
+    with torch.autocast(values.device.type, torch.bfloat16):
+        value = penalty(values, group)
+    return value, torch.autograd.grad(value, values)[0]
+
+
+def draw_batches(generator, device):
+    """Return batches of 128 rows, which are more than the memory holds."""
+    values, group = draw_hidden_group(1280, generator, 6)
+    return list(zip(values.float().to(device).split(128), group.to(device).split(128), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("device", "backend"),
+    [("cpu", "aot_eager"), pytest.param("cuda", "inductor", marks=pytest.mark.gpu)],
+)
+@pytest.mark.filterwarnings("ignore:TensorFloat32 tensor cores")
+def test_compiled_penalty_equals_eager_penalty_without_recompiling(device, backend, generator):
+    torch.compiler.reset()
+    eager, compiled = Penalty(), torch.compile(Penalty(), backend=backend, fullgraph=True)
+    for index, batch in enumerate(draw_batches(generator, device)):
+        # The first call creates the memory, so the second has a graph of its own.
+        with torch.compiler.set_stance("default" if index < 2 else "fail_on_recompile"):
+            actual = compute_step(compiled, *batch)
+        torch.testing.assert_close(actual, compute_step(eager, *batch), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.filterwarnings("ignore:TensorFloat32 tensor cores", "ignore:Synchronization debug")
+def test_training_step_does_not_synchronize(is_compiled, generator):
+    torch.compiler.reset()
+    penalty, batches = Penalty(), draw_batches(generator, "cuda")
+    if is_compiled:
+        penalty = torch.compile(penalty, fullgraph=True)
+        for batch in batches[:2]:  # compilation synchronizes
+            compute_step(penalty, *batch)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        gradients = [compute_step(penalty, *batch)[1] for batch in batches]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(gradient.isfinite().all() and gradient.any() for gradient in gradients)
+
+
+def test_padding_of_memory_does_not_change_value_or_gradient(generator):
+    values, group = draw_hidden_group(64, generator, 6)
+    actual, expected = (
+        compute_step(Penalty(memory_size=size), values + 100, group) for size in (1024, 0)
+    )
+    torch.testing.assert_close(actual, expected)
