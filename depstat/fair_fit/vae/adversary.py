@@ -16,7 +16,12 @@ class Adversary:
         self, code_width: int, feature_count: int, generator: torch.Generator, device: torch.device
     ) -> None:
         self._network = build_mlp(code_width, HIDDEN_WIDTHS, feature_count, generator).to(device)
-        self._optimizer = torch.optim.Adam(self._network.parameters(), LEARNING_RATE)
+        self._optimizer = torch.optim.Adam(
+            self._network.parameters(),
+            LEARNING_RATE,
+            fused=device.type in ("cpu", "cuda"),
+            capturable=device.type == "cuda",
+        )
 
     def compute_penalty(self, codes: Tensor, features: Tensor) -> Tensor:
         """Take one step, and then return the variance of `features` that the network explains.

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from depstat.backend import FloatArray, IntArray, iter_chunks
+from depstat.backend import FloatArray, iter_chunks
 from depstat.fair_fit.preprocessing.encoders import Encoder
 from depstat.fair_fit.training.networks import build_mlp, create_layer
 from depstat.fair_fit.vae.alignment import NORMAL_QUANTILES, fit_knots, map_quantiles
@@ -101,36 +101,34 @@ class Autoencoder(nn.Module):
         return self.upsampler(self.decoder(torch.cat([codes, groups], 1)))
 
     @torch.no_grad()
-    def compute_posterior(self, features: Tensor, groups: Tensor) -> tuple[FloatArray, FloatArray]:
+    def compute_posterior(self, features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         """Return the means and standard deviations of any number of rows, in bounded memory."""
         budget = 2**24 if features.is_cuda else 2**19
         chunks = iter_chunks(len(features), features[0].numel(), budget)
         parts = [self.encode_features(features[chunk], groups[chunk]) for chunk in chunks]
         mean, log_variance = map(torch.cat, zip(*parts, strict=True))
-        return mean.cpu().numpy(), (log_variance / 2).exp().cpu().numpy()
+        return mean, (log_variance / 2).exp()
 
-    def _get_joint_groups(self, groups: Tensor) -> IntArray:
+    def _get_joint_groups(self, groups: Tensor) -> Tensor:
         """Return the index of each row's combination of groups."""
-        joint = np.zeros(len(groups), dtype=np.intp)
+        joint = groups.new_zeros(len(groups), dtype=torch.int64)
         for block in groups.split(self._attribute_widths, 1) if self._requires_attribute else []:
-            joint = joint * block.shape[1] + block.argmax(1).cpu().numpy()
+            joint = joint * block.shape[1] + block.argmax(1)
         return joint
 
     def fit_alignment(self, features: Tensor, groups: Tensor, rng: np.random.Generator) -> None:
         mean, sd = self.compute_posterior(features, groups)
         knots = fit_knots(mean, sd, self._get_joint_groups(groups), len(self.knots), rng)
-        self.knots.copy_(torch.from_numpy(knots))
+        self.knots.copy_(knots)
 
-    def align_codes(
-        self, codes: FloatArray, groups: Tensor, *, inverse: bool = False
-    ) -> FloatArray:
+    def align_codes(self, codes: Tensor, groups: Tensor, *, inverse: bool = False) -> Tensor:
         """Map codes to normal margins, or back. Without a fitted alignment, return them as is."""
         if not self.knots.any():
             return codes
-        knots = self.knots.cpu().numpy()
-        return map_quantiles(codes, self._get_joint_groups(groups), knots, inverse=inverse)
+        return map_quantiles(codes, self._get_joint_groups(groups), self.knots, inverse=inverse)
 
     def draw_codes(self, features: Tensor, groups: Tensor, noise: FloatArray) -> FloatArray:
         """Return the codes of `transform`, given standard normal `noise` of the same shape."""
         mean, sd = self.compute_posterior(features, groups)
-        return self.align_codes(mean + sd * noise, groups)
+        codes = mean + sd * torch.from_numpy(noise).to(mean.device)
+        return self.align_codes(codes, groups).cpu().numpy()

@@ -352,7 +352,7 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         if sensitive_features is None and self.group_encoders_:
             raise ValueError("`sensitive_features` is None. Give the groups to decode into.")
         groups = self._encode_groups(split_columns(codes[:, 0], "z"), sensitive_features)
-        latents = torch.from_numpy(self.module_.align_codes(codes, groups, inverse=True))
+        latents = self.module_.align_codes(torch.from_numpy(codes), groups, inverse=True)
         chunks = iter_chunks(len(codes), 256)
         with torch.no_grad():
             outputs = torch.cat([self.module_.decode_codes(latents[c], groups[c]) for c in chunks])
@@ -574,7 +574,7 @@ class FairVAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FairEstimator):
         adversary = Adversary(
             self.n_components_, state.attributes.shape[:3].numel(), generator, device
         )
-        return replace(objective, state=state, adversary=adversary, is_capturable=False)
+        return replace(objective, state=state, adversary=adversary)
 
     def _build_module(self, generator: torch.Generator) -> Autoencoder:
         return Autoencoder(

@@ -82,6 +82,19 @@ def test_cuda_autoencoder_equals_cpu_autoencoder(captured_graphs):
 
 
 @pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:The validation rows are too few", "ignore:The codes reveal")
+def test_captured_adversary_equals_eager_adversary(captured_graphs, monkeypatch):
+    def fit_codes():
+        model = FairVAE(2, device="cuda", max_epochs=5, batch_size=256, random_state=0)
+        return model.fit_transform(X, None, FRAME.age, rng=0)
+
+    actual = fit_codes()
+    assert captured_graphs
+    monkeypatch.setattr("depstat.fair_fit.training.solvers.GraphedStep", lambda step: step)
+    assert actual == pytest.approx(fit_codes(), abs=1e-4)
+
+
+@pytest.mark.gpu
 def test_round_does_not_synchronize_after_capture(monkeypatch):
     run_round, checked_rounds = AdamSolver.run_round, []
 
