@@ -6,17 +6,19 @@
 # The fourth root, the step and the scales of the noise come from the suite that they replicate, by
 # Lopez-Paz et al. (2013).
 #
-# `make docs-full` runs this page at the paper's size; otherwise it has 100 repetitions.
+# Every method sees the same samples, and the noise levels of a pattern share their random numbers.
+# The oracle knows the true function, and the dotted line is the level of the tests.
 
 # %%
-import os
-
 import numpy as np
 import pandas as pd
 
 import depstat as ds
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
+# %% tags=["parameters"]
+N_REPS = 500
+
+# %%
 methods = {
     "adaptive": "adaptive",
     "hgr": ds.HGR(margins="standard"),
@@ -25,28 +27,27 @@ methods = {
     "rdc": "rdc",
     "oracle": "oracle",
 }
-n_reps = 500 if FULL else 100
-study = ds.power_simulation(ds.PATTERNS, methods, n=500, n_reps=n_reps, rng=0, progress=False)
+study = ds.power_simulation(ds.PATTERNS, methods, n=500, n_reps=N_REPS, rng=0, progress=False)
 figure = study.plot()
 
 # %% [markdown]
 # The circle's noise has a quarter of the line's scale, and most tests keep full power on it. A
-# second study raises that noise. The table gives the mean power over the noise levels, with a
-# standard error from the intervals of the cells.
+# second study raises that noise. The table gives the mean power over the noise levels. The errors
+# along a curve are correlated, so the mean of their standard errors bounds that of the mean.
 
 # %%
-noise = np.linspace(3.3, 6, 10 if FULL else 2)
+noise = np.linspace(3.3, 6, 10)
 circle = ds.power_simulation(
-    "circle", methods, n=500, noise=noise, n_reps=n_reps, rng=0, progress=False
+    "circle", methods, n=500, noise=noise, n_reps=N_REPS, rng=0, progress=False
 )
 cells = pd.concat([study.tidy(), circle.tidy().assign(pattern="noisier circle")])
-cells["variance"] = ((cells.conf_high - cells.conf_low) / 3.92) ** 2
-groups = cells.groupby(["pattern", "method"], sort=False)
-summary = {"power": groups.power.mean(), "se": groups.variance.sum() ** 0.5 / groups.size()}
-pd.DataFrame(summary).unstack(sort=False).round(3)
+standard_errors = (cells.conf_high - cells.conf_low) / 3.92
+max_error = standard_errors.groupby([cells.pattern.array, cells.method.array]).mean().max()
+print(f"The standard errors are at most {max_error:.3f}.")
+cells.pivot_table("power", "pattern", "method", sort=False).round(2)
 
 # %% [markdown]
-# [The results](../papers.md) at full size are beside the paper's claims.
+# [The papers' results](../papers.md) compares this table with the paper's claims.
 #
 # ## Your own statistic, on a cluster
 #
@@ -55,8 +56,10 @@ pd.DataFrame(summary).unstack(sort=False).round(3)
 
 
 # %%
-def spread(x, y):
+def correlate_spreads(x, y):
     return abs(np.corrcoef((x - x.mean()) ** 2, (y - y.mean()) ** 2)[0, 1])
 
 
-ds.power_simulation("circle", ["adaptive", spread], n=100, noise=1, n_reps=n_reps, rng=0).tidy()
+ds.power_simulation(
+    "circle", ["adaptive", correlate_spreads], n=100, noise=1, n_reps=N_REPS, rng=0
+).tidy()
