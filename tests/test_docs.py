@@ -1,48 +1,72 @@
 """The site builds, the vignettes run, and the public docstrings are complete."""
 
 import inspect
-import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pytest
 
+import depstat as ds
+from depstat import fair_fit
+from depstat.measures import Measure
+
 ROOT = Path(__file__).parent.parent
 VIGNETTES = [p for p in sorted(ROOT.glob("vignettes/*.py")) if p.read_text().startswith("# %%")]
+api_pages = runpy.run_path(ROOT / "docs/_extensions/api_pages.py")
+quick_sizes = runpy.run_path(ROOT / "docs/_extensions/quick_sizes.py")
+# These implement protocols of scikit-learn and torch, which document them.
+PROTOCOL_METHODS = {"score", "fit_transform", "extra_repr"}
 
 
 def list_public_functions():
-    """Return the functions and methods that docs/reference.md renders."""
-    reference = (ROOT / "docs/reference.md").read_text()
+    """Return the functions in the reference, and the methods of its results and estimators."""
     functions = {}
-    pattern = r"auto(?:function|class|module):: ([\w.]+)\S*(?:\n +:members: (.+))?"
-    for name, members in re.findall(pattern, reference):
-        target = resolve_name(name)
+    for name, target in api_pages["list_public_objects"]().items():
         assert target.__doc__, name
-        keys = members.split(", ") if members else getattr(target, "__all__", [])
-        entries = {f"{name}.{key}": getattr(target, key) for key in keys} or {name: target}
-        functions |= {key: entry for key, entry in entries.items() if inspect.isfunction(entry)}
+        if inspect.isfunction(target):
+            functions[name] = target
+        elif not issubclass(target, Measure | ds.AnalysisPlan | fair_fit.KL):
+            methods = api_pages["list_methods"](target).keys() - PROTOCOL_METHODS
+            functions |= {f"{name}.{method}": getattr(target, method) for method in methods}
     return functions
 
 
+def test_reference_lists_every_export():
+    listed = list(api_pages["list_public_objects"]().values())
+    exports = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in (ds, ds.datasets, ds.integrations, fair_fit)
+        for name in module.__all__
+    }
+    assert not [name for name, value in exports.items() if callable(value) and value not in listed]
+
+
 def test_site_builds(tmp_path):
-    options = ["-qW", "-D", "nb_execution_mode=off"]
+    options = ["-qW", "-D", "nb_execution_mode=off", "-D", "full_size_vignettes=0"]
     subprocess.run([sys.executable, "-m", "sphinx", *options, ROOT / "docs", tmp_path], check=True)
     assert all((tmp_path / "vignettes" / f"{page.stem}.html").exists() for page in VIGNETTES)
+    api_html = "".join(page.read_text() for page in (tmp_path / "api").glob("*.html"))
+    assert not [name for name in list_public_functions() if f'id="{name}"' not in api_html]
+    reduced_html = (tmp_path / "vignettes/embeddings.html").read_text()
+    assert "The output below is for 2,400 rows" in reduced_html
+    assert "CountVectorizer" not in reduced_html
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("page", VIGNETTES, ids=lambda page: page.stem)
-def test_vignette_runs(page, request, monkeypatch):
-    if "ds.datasets" in page.read_text():
+def test_vignette_runs(page, request, monkeypatch, tmp_path):
+    source = quick_sizes["apply_quick_sizes"](page.stem, page.read_text())
+    assert "DEPSTAT_FULL" not in source
+    if page.stem == "power_study":  # the site always has its full size
+        source = quick_sizes["insert_overrides"](source, "N_REPS = 20")
+    if "ds.datasets" in source:
         monkeypatch.setenv("DEPSTAT_DATA", str(request.getfixturevalue("data_home")))
-    monkeypatch.delenv("DEPSTAT_FULL", raising=False)
     monkeypatch.chdir(page.parent)
     monkeypatch.syspath_prepend(page.parent)
-    runpy.run_path(page)
+    (tmp_path / page.name).write_text(source)
+    runpy.run_path(tmp_path / page.name)
 
 
 def test_public_functions_have_numpydoc_sections():

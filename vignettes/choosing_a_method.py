@@ -39,10 +39,21 @@ pd.concat(studies).pivot_table("power", "pattern", "method", sort=False)
 # | Method | Choose it when |
 # |---|---|
 # | `"adaptive"` | The shape is unknown, the tails are heavy, or x has many columns. |
+# | `"spearman"`, `"pearson"` | Your hypothesis is a monotone or linear trend, or has a sign. |
 # | `"dcov"` | You expect a trend, or must match R's energy. Outliers and units sway it. |
 # | `"hgr"`, `"chi2"` | You expect a smooth shape, or follow Mary et al. (2019). |
 # | `"rdc"` | You follow Lopez-Paz et al. (2013). |
 #
+# A signed method takes a one-sided `alternative`.
+
+# %%
+print(
+    ds.independence_test(
+        "income ~ educ", data=voters, method="spearman", alternative="greater", rng=0
+    )
+)
+
+# %% [markdown]
 # A statistic of your own gets a permutation p-value.
 
 # %%

@@ -6,15 +6,10 @@
 # they keep the occupation. We compare `FairVAE` with LEACE (Belrose et al. 2023), which removes
 # everything that a linear model can use. If the attribute were related to the occupation, hiding it
 # would also have to blur the occupation.
-#
-# `make docs-full` downloads all-MiniLM-L6-v2. Otherwise a random network stands in for it.
 
 # %%
-import os
-
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
@@ -22,21 +17,26 @@ from sklearn.preprocessing import scale
 import depstat as ds
 from depstat import fair_fit
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
-people = ds.datasets.load_adult().dropna()[: 8000 if FULL else 2400]
+# %% tags=["parameters"]
+ROW_COUNT = 8000
+MAX_EPOCHS = None
+
+
+def embed_texts(texts):
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(texts)
+
+
+# %%
+people = ds.datasets.load_adult().dropna()[:ROW_COUNT]
 is_female, half = np.random.default_rng(0).random(len(people)) < 0.5, len(people) // 2
 texts = [
     f"{'She' if flag else 'He'} is {row.age}, has {row.education} education, and "
     f"works {row.hours_per_week} hours a week in {row.occupation} for a {row.workclass} employer."
     for row, flag in zip(people.itertuples(), is_female, strict=True)
 ]
-if FULL:
-    from sentence_transformers import SentenceTransformer
-
-    embeddings = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(texts)
-else:
-    words = CountVectorizer().fit_transform(texts)
-    embeddings = np.tanh(words @ np.random.default_rng(0).normal(0, 0.3, (words.shape[1], 32)))
+embeddings = embed_texts(texts)
 
 # %% [markdown]
 # Both methods are fitted on the first half, and neither needs the attribute afterwards. For one
@@ -50,7 +50,7 @@ slopes = predictor[:half] @ centered[:half] / (predictor[:half] ** 2).sum()
 vae = fair_fit.FairVAE(
     requires_attribute=False,
     max_auc=0.55,
-    max_epochs=None if FULL else 20,
+    max_epochs=MAX_EPOCHS,
     random_state=0,
     progress=False,
 )

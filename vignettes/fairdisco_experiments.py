@@ -6,13 +6,10 @@
 # CC BY 4.0) stand in: they hide an age of 70 or more and predict readmission. Those two are nearly
 # independent, so its results are not comparable with the paper's.
 #
-# `make docs-full` uses all rows and one seed, with 300 epochs on Adult and 50 on the diabetes data
-# where the paper has 1,000; [the results](../papers.md) are beside the paper's. Otherwise the page
-# has 1,500 rows and 5 epochs, which shows how it works and is too little to rank the methods.
+# The experiment has one seed, with 300 epochs on Adult and 50 on the diabetes data where the paper
+# has 1,000. [Its results](../papers.md) are beside the paper's.
 
 # %%
-import os
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -25,8 +22,14 @@ from sklearn.neighbors import NearestNeighbors
 import depstat as ds
 from depstat import fair_fit
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
+# %% tags=["parameters"]
+MAX_ROWS = None
 EPOCHS = {"Adult": 300, "Diabetes": 50}
+OPTIMIZER_SETTINGS = {"batch_size": 2048, "learning_rate": 1e-3}
+FOREST_SIZE = 100
+BOOSTING_ROUNDS = 100
+
+# %%
 WEIGHTS = {  # from the paper's grids; CPF with a weight of 1 is the VAE without a penalty
     "Adult": {
         "CPF": [1, 1.5, 2, 2.5, 3],
@@ -89,21 +92,18 @@ def estimate_information(z, s):
 
 
 def evaluate_setting(data, method, weight, epochs, seed=0):
-    frame, s, y = (part.iloc[: None if FULL else 1500] for part in tasks[data][:3])
+    frame, s, y = (part.iloc[:MAX_ROWS] for part in tasks[data][:3])
     n = int(tasks[data][3] * len(frame))
-    settings = {"epochs": epochs, "batch_size": 2048, "learning_rate": 1e-3}
-    if not FULL:
-        settings = {"epochs": 5, "batch_size": 256, "learning_rate": 1e-2}
     z, mean, variance = fit_and_draw(
-        method, weight, bin_numbers(frame), s, n, seed=seed, **settings
+        method, weight, bin_numbers(frame), s, n, seed=seed, epochs=epochs, **OPTIMIZER_SETTINGS
     )
     s, y = s.to_numpy(), y.to_numpy()
 
     def predict_scores(probe, codes, labels):
         return probe.fit(codes[:n].numpy(), labels[:n]).predict_proba(codes[n:].numpy())[:, 1]
 
-    forest = RandomForestClassifier(100 if FULL else 10, random_state=0)
-    booster = HistGradientBoostingClassifier(max_iter=100 if FULL else 3, random_state=0)
+    forest = RandomForestClassifier(FOREST_SIZE, random_state=0)
+    booster = HistGradientBoostingClassifier(max_iter=BOOSTING_ROUNDS, random_state=0)
     row, y_scores = {"data": data, "method": method, "weight": weight}, predict_scores(forest, z, y)
     row["yAUC"], row["yAUC se"] = estimate_auc(y[n:], y_scores)
     row["sAUC"], row["sAUC se"] = estimate_auc(s[n:], predict_scores(forest, z, s))

@@ -5,12 +5,10 @@
 # odds for the share of Black residents. Both are continuous. Fairness is the paper's measure: the
 # largest conditional HGR-KDE on the test fold.
 #
-# `make docs-full` runs ten folds and six strengths, with one initialization for each fold, and
-# [the results](../papers.md) are beside the paper's. Otherwise there is one fold, two strengths and
-# few steps.
+# The experiment has ten folds and six strengths, with one initialization for each fold.
+# [Its results](../papers.md) are beside the paper's.
 
 # %%
-import os
 from itertools import chain, product
 
 import matplotlib.pyplot as plt
@@ -23,8 +21,15 @@ from sklearn.preprocessing import StandardScaler
 import depstat as ds
 from depstat import fair_fit
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
-FOLDS = range(1, 11 if FULL else 2)
+# %% tags=["parameters"]
+FOLDS = range(1, 11)
+STRENGTHS = [1 / 16, 1 / 4, 1, 4, 16, 64]
+EVASION_STRENGTHS = [0, 1, 16]
+EPOCHS = 100
+LEARNING_RATE = 1e-3
+LBFGS_ITERATIONS = 100
+
+# %%
 frame = ds.datasets.load_communities().fillna(0)
 y, s = (
     torch.tensor(frame.pop(c).to_numpy()).float() for c in ("ViolentCrimesPerPop", "racepctblack")
@@ -57,13 +62,13 @@ def fit_model(kind, penalty, strength, x, s, y, *, seed):
             model,
             compute_loss,
             len(x),
-            epochs=100 if FULL else 5,
+            epochs=EPOCHS,
             batch_size=200,
-            learning_rate=1e-3 if FULL else 4e-3,
+            learning_rate=LEARNING_RATE,
         )
     for weight in (0, strength) if kind == "linear" else ():
         solver = torch.optim.LBFGS(
-            model.parameters(), max_iter=100 if FULL else 15, line_search_fn="strong_wolfe"
+            model.parameters(), max_iter=LBFGS_ITERATIONS, line_search_fn="strong_wolfe"
         )
         solver.step(lambda weight=weight: closure(weight))
     return model
@@ -81,8 +86,7 @@ def split_fold(fold):
 
 def evaluate_fold(fold):
     x, test = split_fold(fold)
-    strengths = 2.0 ** np.arange(-4, 7, 2 if FULL else 6)
-    settings = [("none", 0.0), *product(penalties, strengths)]
+    settings = [("none", 0.0), *product(penalties, STRENGTHS)]
     rows = []
     for kind, (name, strength) in product(["linear", "network"], settings):
         training = x[~test], s[~test], y[~test]
@@ -128,7 +132,7 @@ groups.agg(["mean", "sem"]).round(4)
 
 # %%
 rows = []
-for fold, strength in product(FOLDS, [0, 1, 16] if FULL else [16]):
+for fold, strength in product(FOLDS, EVASION_STRENGTHS):
     x, test = split_fold(fold)
     training = x[~test], s[~test], y[~test]
     model = fit_model("network", penalties["chi-squared"], strength, *training, seed=fold)

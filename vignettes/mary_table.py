@@ -6,11 +6,9 @@
 # ones. It gives ranges for the network's width and batch size, and here both follow from the number
 # of training rows. The penalty's weight is the paper's, 4 * 128 / batch size.
 #
-# `make docs-full` runs ten seeds on all rows, and [the results](../papers.md) are beside the
-# paper's. Otherwise there is one seed, on at most 1,000 rows.
+# [The results](../papers.md) are means over ten seeds.
 
 # %%
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,9 +22,14 @@ import depstat as ds
 from depstat import fair_fit
 from depstat.datasets.files import fetch_file
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
+# %% tags=["parameters"]
+SEEDS = range(10)
+MAX_ROWS = None
+MAX_VARIANTS = None
+ADAM_SETTINGS = {"epochs": 20, "learning_rate": 3e-4}
 
 
+# %%
 @dataclass(frozen=True)
 class Task:
     features: pd.DataFrame
@@ -70,15 +73,14 @@ def fit_predict_network(x, y, group, x_test, task, *, is_fair):
             value = value + weight * penalty(model(x[rows]).sigmoid(), group[rows])
         return value
 
-    settings = {"epochs": 20 if FULL else 2, "learning_rate": 3e-4 if FULL else 3e-3}
-    fit_by_adam(model, compute_loss, len(x), batch_size=batch_size, **settings)
+    fit_by_adam(model, compute_loss, len(x), batch_size=batch_size, **ADAM_SETTINGS)
     return (model(x_test) > 0).numpy()
 
 
 def split_rows(task, seed):
     x = pd.get_dummies(task.features, dtype=float).fillna(0)
-    x, y, group = (np.asarray(v)[: None if FULL else 1000] for v in (x, task.target, task.group))
-    if FULL and task.n_train:
+    x, y, group = (np.asarray(v)[:MAX_ROWS] for v in (x, task.target, task.group))
+    if task.n_train and task.n_train < len(x):
         train, test = np.split(np.arange(len(x)), [task.n_train])
     else:
         train, test = train_test_split(
@@ -89,7 +91,7 @@ def split_rows(task, seed):
 
 
 def evaluate_task(task):
-    for seed in range(10 if FULL else 1):
+    for seed in SEEDS:
         train, (x, y, group) = split_rows(task, seed)
         for method in task.methods:
             torch.manual_seed(seed)
@@ -130,7 +132,7 @@ measured.join(published).round(3)
 # %% [markdown]
 # ## What explains the differences
 #
-# Each variant changes one choice that the paper leaves open. Only `make docs-full` runs them all.
+# Each variant changes one choice that the paper leaves open.
 
 # %%
 NETWORKS = ("NN", "NN + chi2")
@@ -169,7 +171,7 @@ variants = {
         tasks["Drug"], class_weight="balanced", methods=("SVM", "FERM")
     ),
 }
-explained = summarize_tasks(dict(list(variants.items())[: None if FULL else 1]))
+explained = summarize_tasks(dict(list(variants.items())[:MAX_VARIANTS]))
 explained.round(3)
 
 # %% [markdown]

@@ -5,14 +5,16 @@
 # and do not reveal sex. Dropping the column hides little.
 
 # %%
-import os
-
 import depstat as ds
 from depstat import fair_fit
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
+# %% tags=["parameters"]
+MAX_TEST_ROWS = None
+MAX_EPOCHS = None
+
+# %%
 train = ds.datasets.load_adult(subset="train")
-test = ds.datasets.load_adult(subset="test")[: None if FULL else 3000]
+test = ds.datasets.load_adult(subset="test")[:MAX_TEST_ROWS]
 options = {"sensitive_features": test.sex, "y": test.income, "rng": 0, "progress": False}
 print(fair_fit.leakage_report(test.drop(columns=["sex", "income"]), **options))
 
@@ -21,9 +23,7 @@ print(fair_fit.leakage_report(test.drop(columns=["sex", "income"]), **options))
 # task, at some cost to this one.
 
 # %%
-vae = fair_fit.FairVAE(
-    sensitive="sex", max_epochs=None if FULL else 6, random_state=0, progress=False
-)
+vae = fair_fit.FairVAE(sensitive="sex", max_epochs=MAX_EPOCHS, random_state=0, progress=False)
 vae.fit(train.drop(columns="income"), train.income)
 print(vae.summary())
 codes = vae.transform(test, row_ids=test.index)

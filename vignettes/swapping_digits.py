@@ -3,13 +3,9 @@
 #
 # A code that hides a group can be decoded into another. On MNIST (LeCun, Cortes and Burges) the
 # group is the digit, and the code keeps the handwriting. On Color MNIST it is the colour.
-#
-# `make docs-full` trains on all 60,000 images, and [the results](../papers.md) are beside the
-# paper's. Otherwise it trains on 1,000, briefly, and the digits are blurred past reading.
+# [The results](../papers.md) are beside the paper's.
 
 # %%
-import os
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -20,9 +16,16 @@ from sklearn.svm import SVC
 import depstat as ds
 from depstat import fair_fit
 
-FULL = bool(os.environ.get("DEPSTAT_FULL"))
-train = [part[: None if FULL else 1000] for part in ds.datasets.load_mnist()]
-test = [part[: 4000 if FULL else 100] for part in ds.datasets.load_mnist(subset="test")]
+# %% tags=["parameters"]
+TRAINING_IMAGE_COUNT = 60_000
+TEST_IMAGE_COUNT = 4000
+BATCH_SIZE = 256
+EPOCHS = 8
+BETAS = [0, 1e7]
+
+# %%
+train = [part[:TRAINING_IMAGE_COUNT] for part in ds.datasets.load_mnist()]
+test = [part[:TEST_IMAGE_COUNT] for part in ds.datasets.load_mnist(subset="test")]
 
 
 def add_colors(images):
@@ -35,9 +38,9 @@ def fit_vae(images, groups, beta):
         10,
         beta=beta,
         hidden=(128,),
-        batch_size=256 if FULL else 64,
+        batch_size=BATCH_SIZE,
         learning_rate=1e-2,
-        max_epochs=8 if FULL else 2,
+        max_epochs=EPOCHS,
         validation_fraction=0,
         random_state=0,
         progress=False,
@@ -74,7 +77,7 @@ rows = []
 for ax, (name, (training, (images, groups), predict_groups)) in zip(
     axes, tasks.items(), strict=True
 ):
-    for beta in [0, 1e7] if FULL else [1e7]:
+    for beta in BETAS:
         vae = fit_vae(*training, beta)
         z, half = vae.transform(images, sensitive_features=groups, rng=0), len(images) // 2
         swaps = [vae.inverse_transform(z[:half], group) for group in np.unique(groups)]
