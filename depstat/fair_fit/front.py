@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 
 from depstat.fair_fit.estimators.frontier import FrontierFit
-from depstat.fair_fit.estimators.predictor import FairPredictor, check_strength
+from depstat.fair_fit.estimators.predictor import FairPredictor
+from depstat.fair_fit.estimators.preparation import check_strength, prepare_fit, uses_solver
 from depstat.fair_fit.training.devices import CPU, select_device
 from depstat.parallel import check_n_jobs, run_tasks
 from depstat.results import printing
@@ -172,9 +173,9 @@ def tradeoff(
     check_n_jobs(n_jobs)
     seed = int(clone(estimator)._start_fit().integers(2**31))
     template = clone(estimator).set_params(random_state=seed, strength=None, progress=False)
-    if not (uses_solver := template._uses_solver()):
+    if not (is_solved := uses_solver(template)):
         template.set_params(strength=0)
-    prepared, _ = template._prepare_fit(X, y, sensitive_features)
+    prepared, _ = prepare_fit(template, X, y, sensitive_features)
     if strengths is None:
         unit = 1 if is_classifier(estimator) else 2 * template._get_loss_unit()
         strengths = [unit * strength for strength in DEFAULT_STRENGTHS]
@@ -182,9 +183,9 @@ def tradeoff(
         check_strength(strength)
     models = [copy.copy(template).set_params(strength=strength) for strength in strengths]
     device = select_device(
-        estimator.device, prepared.plan.workload * (1 if uses_solver else len(models))
+        estimator.device, prepared.plan.workload * (1 if is_solved else len(models))
     )
-    if uses_solver:
+    if is_solved:
         frontier = FrontierFit(template, prepared, device)
         for model in sorted(models, key=lambda model: model.strength):
             model.module_, model.basis_width_ = template.module_, template.basis_width_

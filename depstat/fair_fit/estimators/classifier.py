@@ -13,11 +13,8 @@ from torch.nn import functional
 from depstat.backend import FloatArray
 from depstat.data import Column
 from depstat.fair_fit.estimators.docstrings import ATTRIBUTES, DECISION_PARAMETERS, PARAMETERS
-from depstat.fair_fit.estimators.predictor import (
-    FairPredictor,
-    check_finite_target,
-    check_same_index,
-)
+from depstat.fair_fit.estimators.predictor import FairPredictor
+from depstat.fair_fit.estimators.preparation import check_finite_target, check_same_index
 from depstat.fair_fit.penalties.kernel import PenaltyKernel
 from depstat.fair_fit.penalties.registry import PenaltyMethod
 from depstat.fairness.labels import decide_classes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,57 +11,20 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
-from depstat.backend import FloatArray, IntArray
-from depstat.data import Column
+from depstat.backend import FloatArray
 from depstat.fair_fit.estimators import modules
-from depstat.fair_fit.estimators.base import StepPlan
 from depstat.fair_fit.estimators.objective import PredictorObjective, prepare_penalty_states
-from depstat.fair_fit.penalties.kernel import PenaltyKernel
-from depstat.fair_fit.training.devices import CPU
+from depstat.fair_fit.estimators.preparation import PreparedFit
 from depstat.fair_fit.training.global_state import isolate_training
 from depstat.fair_fit.training.solvers import AdamSolver, LBFGSSolver, Solver
 from depstat.fair_fit.training.trainer import Checkpoint, Evaluation, Schedule, train_models
-from depstat.fairness.criteria import TrainingCriterion
-from depstat.fairness.fitting.constraints import DependenceConstraint
 from depstat.fairness.fitting.decisions import select_limited_outputs
-from depstat.fairness.fitting.splitting import RowSplit
 
 INITIAL_STRENGTH = 2.0
 # At a limit of 0.1, a larger strength only fits the sampling noise of the validation rows.
 MAX_STRENGTH = 20.0
 VIOLATION_WEIGHT = INITIAL_STRENGTH * 0.1**2
 BATCH_NORM_BATCH_COUNT = 16
-
-
-@dataclass(frozen=True, kw_only=True)
-class PreparedFit:
-    """The validated inputs of a fit, which do not depend on the strength.
-
-    `split` indexes the complete rows, and `row_indices` maps those to the rows of `features`.
-    """
-
-    features: FloatArray
-    row_indices: IntArray
-    targets: Tensor
-    weights: FloatArray | None
-    split: RowSplit
-    criterion: TrainingCriterion
-    attributes: list[Column]
-    constraint: DependenceConstraint
-    base_scores: FloatArray | None  # of a base model that gives probabilities or values
-    kernel: PenaltyKernel
-    plan: StepPlan
-    seed: int
-
-    @property
-    def evaluation_indices(self) -> IntArray:
-        """The validation rows or, if there are none, the training rows."""
-        return self.split.validation if len(self.split.validation) else self.split.training
-
-    def get_features(self, indices: IntArray, device: torch.device = CPU) -> Tensor:
-        """Return the features of the rows `indices`, which are gathered on `device`."""
-        row_indices = torch.from_numpy(self.row_indices[indices]).to(device)
-        return torch.from_numpy(self.features).to(device)[row_indices]
 
 
 class PredictorTrainer:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from depstat.backend import NUMPY, Array, Backend, FloatArray, IntArray, get_namespace, to_numpy
-from depstat.fair_fit.estimators.fitting import PreparedFit
+from depstat.fair_fit.estimators.preparation import PreparedFit, get_batch_size
 from depstat.fair_fit.training.devices import CPU
 from depstat.fair_fit.training.global_state import isolate_training
 from depstat.fair_fit.training.networks import Ensemble, Ramps, StackedMLP, build_mlp
@@ -227,7 +227,7 @@ class FrontierFit:
                 build_stack(estimator, ramps, generator).to(device),
                 objective,
                 generator,
-                batch_size=estimator._get_batch_size(),
+                batch_size=get_batch_size(estimator),
                 step_count=max(step_count // ROUND_COUNT, 1),
                 learning_rate=estimator.learning_rate,
                 weight_decay=estimator.weight_decay,

@@ -9,11 +9,8 @@ from torch import Tensor
 from depstat.backend import FloatArray
 from depstat.data import Column
 from depstat.fair_fit.estimators.docstrings import ATTRIBUTES, PARAMETERS
-from depstat.fair_fit.estimators.predictor import (
-    FairPredictor,
-    check_finite_target,
-    check_same_index,
-)
+from depstat.fair_fit.estimators.predictor import FairPredictor
+from depstat.fair_fit.estimators.preparation import check_finite_target, check_same_index
 from depstat.fairness.performance import measure_regression
 
 
