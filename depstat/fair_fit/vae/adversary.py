@@ -30,6 +30,8 @@ class Adversary:
         """
         inputs = (codes - codes.mean(0)) * (codes.var(0, correction=0) + 1e-6).rsqrt()
         self._optimizer.zero_grad()
+        self._network.requires_grad_(True)
         (self._network(inputs.detach()) - features).square().mean().backward()
         self._optimizer.step()
+        self._network.requires_grad_(False)  # the penalty needs the gradient of `codes` only
         return (features.square() - (self._network(inputs) - features).square()).sum(1).mean()

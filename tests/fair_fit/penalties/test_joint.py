@@ -136,3 +136,10 @@ def test_padding_of_memory_does_not_change_value_or_gradient(generator):
         compute_step(Penalty(memory_size=size), values + 100, group) for size in (1024, 0)
     )
     torch.testing.assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("width", [3, 16])
+def test_joint_penalty_never_reads_tensor_values(width):
+    penalty, values = Penalty(), torch.zeros(64, width, device="meta", requires_grad=True)
+    for _ in range(2):  # the second call reads the memory
+        assert torch.autograd.grad(penalty(values, values[:, 0] > 0), values)[0].is_meta
