@@ -11,7 +11,7 @@ from depstat.feature_selection import score_features, select_features
 from depstat.graphs import graph_test
 from depstat.independence import independence_test, maximal_correlation
 from depstat.lags import screen_lags
-from depstat.measures import HGR, HSIC, RDC, Adaptive, Chi2, DCov, Hoeffding, Xi
+from depstat.measures import HGR, HSIC, RDC, Adaptive, Chi2, DCov, Hoeffding, Pearson, Spearman, Xi
 from depstat.pairwise import pairwise_test
 from depstat.planning import AnalysisPlan
 from depstat.power import PATTERNS, power_simulation, power_test, simulate
@@ -35,6 +35,8 @@ __all__ = [
     "HTest",
     "Hoeffding",
     "MaximalCorrelation",
+    "Pearson",
+    "Spearman",
     "Xi",
     "chi2",
     "datasets",

@@ -10,7 +10,11 @@ import scipy
 
 from depstat.backend import FloatArray, Seed
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
+from depstat.effect.estimate import estimate_pooled_effect
 from depstat.pairwise import pairwise_test
+from depstat.planning import plan_analysis
+from depstat.results.pairwise import PairwiseResult
+from depstat.results.selection import SelectedFeatures
 from depstat.validation import as_generator, check_count, check_fraction, warn_caller
 
 
@@ -38,12 +42,12 @@ def score_features(X: Any, y: Any) -> tuple[FloatArray, FloatArray]:
     1
     """
     features, target = _split_arguments(X, y)
-    return _score_columns(features, target, [], 0)
+    return _compute_scores(_screen_columns(features, target, [], 0))
 
 
 def select_features(
     X: Any, y: Any, *, max_features: int = 10, sig_level: float = 0.05, rng: Seed = 0
-) -> list[Any]:
+) -> SelectedFeatures:
     """Select features one at a time, each by a test given those already selected.
 
     A feature that repeats the information of earlier ones is omitted. So is a pair that matters
@@ -65,7 +69,8 @@ def select_features(
     Returns
     -------
     list
-        The column names or, for an array, the column indices, in order of entry.
+        The column names or, for an array, the column indices, in order of entry. The list's
+        `tidy()` method gives each step's p-value and gain.
 
     Examples
     --------
@@ -77,15 +82,22 @@ def select_features(
     sig_level, generator = check_fraction("sig_level", sig_level, 0.05), as_generator(rng)
     features, target = _split_arguments(X, y)
     remaining, selected = list(range(len(features))), list[int]()
-    while remaining and len(selected) < max_features:
-        candidates, given = ([features[j] for j in side] for side in (remaining, selected))
-        scores, pvalues = _score_columns(candidates, target, given, generator)
-        if pvalues.min() * len(remaining) > sig_level:
-            break
-        selected.append(remaining.pop(int(scores.argmax())))
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     names = list(getattr(frame, "columns", X if isinstance(X, dict) else range(len(features))))
-    return [names[j] for j in selected]
+    steps = []
+    while remaining and len(selected) < max_features:
+        candidates, given = ([features[j] for j in side] for side in (remaining, selected))
+        screen = _screen_columns(candidates, target, given, generator)
+        scores, pvalues = _compute_scores(screen, is_conditional=bool(given))
+        best = int(scores.argmax())
+        if (adjusted := pvalues[best] * len(remaining)) > sig_level:
+            break
+        plan = plan_analysis(screen._store.build_sample(best, len(remaining)))
+        gain = estimate_pooled_effect(plan, 0.95)
+        selected.append(remaining.pop(best))
+        numbers = pvalues[best], adjusted, gain.estimate, gain.low, gain.high, plan.sample.n
+        steps.append((names[selected[-1]], *numbers))
+    return SelectedFeatures(steps)
 
 
 def _split_arguments(X: Any, y: Any) -> tuple[NamedColumns, NamedColumns]:
@@ -99,13 +111,18 @@ def _split_arguments(X: Any, y: Any) -> tuple[NamedColumns, NamedColumns]:
     return features, target
 
 
-def _score_columns(
+def _screen_columns(
     features: NamedColumns, target: NamedColumns, given: NamedColumns, rng: Seed
-) -> tuple[FloatArray, FloatArray]:
+) -> PairwiseResult:
     against = {f"{target[0][0]} (target)": target[0][1]}
-    screen = pairwise_test(dict(features), against=against, given=dict(given) or None, rng=rng)
+    return pairwise_test(dict(features), against=against, given=dict(given) or None, rng=rng)
+
+
+def _compute_scores(
+    screen: PairwiseResult, *, is_conditional: bool = False
+) -> tuple[FloatArray, FloatArray]:
     tests = screen.tidy(estimates=False)
-    if not given and tests["pvalue"].isna().all():
+    if not is_conditional and tests["pvalue"].isna().all():
         raise ValueError(f"No feature can be tested. {tests['note'].iloc[0]}")
     notes = tests["note"][tests["pvalue"].isna() & ~tests["note"].str.contains("is constant")]
     if len(notes):

@@ -12,7 +12,8 @@ from depstat.effect.deferred import DeferredEstimate
 from depstat.features.ranks import get_rank_cells
 from depstat.inference import NULLS, ResamplingBudget, plan_test, run_test
 from depstat.inference.mutual import run_mutual_test
-from depstat.measures import Method, as_measure
+from depstat.measures import Method, apply_alternative, as_measure
+from depstat.measures.correlation import Alternative, Correlation
 from depstat.parallel import check_n_jobs, map_in_threads
 from depstat.planning import plan_analysis
 from depstat.results.correlation import MaximalCorrelation
@@ -37,6 +38,7 @@ def independence_test(
     detrend: bool = True,
     period: float | Sequence[float] | None = None,
     method: Method = "adaptive",
+    alternative: Alternative = "two-sided",
     null: Literal["auto", "permutation", "bootstrap", "asymptotic", "sign_flip"] = "auto",
     n_resamples: int = 9999,
     rng: Seed = None,
@@ -78,9 +80,11 @@ def independence_test(
         The lengths of cycles to remove from time series, in sampling steps, such as 12 for months.
         Clear seasons are removed without it.
     method : str, measure or callable
-        The statistic: "adaptive", "hgr", "chi2", "dcov", "rdc", "hsic", "xi" or "hoeffding". A
-        function ``f(x, y)`` gets numpy arrays and returns a number that is larger for more
-        dependence.
+        The statistic: "adaptive", "hgr", "chi2", "dcov", "rdc", "hsic", "xi", "hoeffding", or the
+        signed "spearman" or "pearson". A function ``f(x, y)`` gets numpy arrays and returns a
+        number that is larger for more dependence.
+    alternative : {"two-sided", "less", "greater"}
+        The sign of the correlation under the alternative hypothesis, for a signed `method`.
     null : {"auto", "permutation", "bootstrap", "asymptotic", "sign_flip"}
         The null distribution. "auto" uses the asymptotic one where that is accurate, and otherwise
         resamples with early stopping. "sign_flip" requires `given`,
@@ -115,7 +119,7 @@ def independence_test(
     >>> result.pvalue == 2 / 24
     True
     """
-    measure = as_measure(method)
+    measure = apply_alternative(as_measure(method), alternative)
     check_choice("null", null, NULLS)
     n_resamples = check_count("n_resamples", n_resamples, 1, MAX_RESAMPLES)
     conf_level = check_fraction("conf_level", conf_level, 0.95)
@@ -138,6 +142,11 @@ def independence_test(
     if n_jobs not in (None, 1) and sample.given is None:
         map_in_threads(get_rank_cells, sample.x.columns + sample.y.columns, n_jobs)
     budget = ResamplingBudget(n_resamples, n_jobs=n_jobs, progress=progress)
+    if is_mutual and isinstance(measure, Correlation):
+        raise ValueError(
+            f'`method` is "{measure.name}", which compares two columns, and the formula is '
+            "one-sided. Write it as 'y ~ x', or use `pairwise_test` for every pair."
+        )
     if is_mutual:
         plan, outcome = run_mutual_test(measure, sample, null, budget, generator, backend)
     else:

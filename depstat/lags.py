@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,14 @@ from depstat.backend import IntArray, Seed
 from depstat.data import Sample
 from depstat.data.containers import split_columns
 from depstat.data.design import INDEPENDENT_ROWS, Design
-from depstat.data.design_arguments import DesignArguments, find_date_column
-from depstat.data.reading import Mask
+from depstat.data.design_arguments import DesignArguments
+from depstat.data.lagging import MAX_LAG, LagIndex
 from depstat.data.sample import MaskedColumns, drop_incomplete_rows, read_sides
-from depstat.data.timeline import build_timeline
-from depstat.effect.deferred import DeferredEstimate
+from depstat.data.selection import resolve_columns
+from depstat.effect.deferred import DeferredEstimate, select_estimator
 from depstat.inference import ResamplingBudget, plan_test, run_test
-from depstat.measures import Method, as_measure
+from depstat.measures import Method, apply_alternative, as_measure
+from depstat.measures.correlation import Alternative
 from depstat.multiple_testing import ADJUSTMENTS, adjust_pvalues
 from depstat.results.lags import LagResult
 from depstat.validation import as_generator, check_choice, check_count, check_fraction
@@ -31,11 +31,14 @@ def screen_lags(
     y: Any = None,
     *,
     max_lag: int = 12,
+    given: Any = None,
     data: Any = None,
     time: Any = None,
+    cluster: Any = None,
     detrend: bool = True,
     period: float | Sequence[float] | None = None,
     method: Method = "adaptive",
+    alternative: Alternative = "two-sided",
     p_adjust: str = "holm",
     conf_level: float = 0.95,
     rng: Seed = None,
@@ -52,14 +55,18 @@ def screen_lags(
         The series. Without `y`, x is tested against itself.
     max_lag : int
         The largest lag, in sampling steps.
+    given : array_like, series, frame or column names, optional
+        Series to condition on, each at both times of a lag.
     data : frame or dict, optional
         The frame in which column names are looked up.
     time : array_like or column name, optional
         Distinct times. The default uses a pandas time index, the only date column of `data`, or
         else the row order.
+    cluster : array_like or column name, optional
+        The units of a panel. Lags count within each unit, whose times must be distinct.
     detrend, period : optional
         The adjustment of the two series, as for `independence_test`.
-    method : str or measure
+    method, alternative : optional
         As for `independence_test`.
     p_adjust : str
         The adjustment over the lags, as for `pairwise_test`.
@@ -80,28 +87,27 @@ def screen_lags(
     >>> tests.lag[tests.pvalue_adjusted < 0.01].tolist()
     [3]
     """
-    measure, generator = as_measure(method), as_generator(rng)
+    measure, generator = apply_alternative(as_measure(method), alternative), as_generator(rng)
     check_choice("p_adjust", p_adjust, ADJUSTMENTS)
     conf_level = check_fraction("conf_level", conf_level, 0.95)
-    if time is False:
-        raise ValueError("`time` is False, and lags require a time order. Omit it.")
     frame = None if data is None else split_columns(data, "data")
-    read = partial(read_sides, x, x if y is None else y, None, frame)
-    xs, ys = read(DesignArguments(time))
-    if xs[0][0].design.times is None:
-        time = True if (dates := find_date_column(frame)) is None else dates
-    xs, ys = read(DesignArguments(time, detrend=detrend, period=period))
-    design = xs[0][0].design
-    order, steps = _order_rows(design, ~np.logical_and.reduce([mask for _, mask in xs + ys]))
-    max_lag = check_count("max_lag", max_lag, 1, max(1, min(1000, len(order) - MIN_PAIRED_ROWS)))
+    arguments = DesignArguments(time, cluster, detrend=detrend, period=period)
+    arguments = arguments.require_time(frame, resolve_columns(x, frame, "x"))
+    xs, ys, *conditions = read_sides(x, x if y is None else y, given, frame, arguments)
+    design, has_value = xs[0][0].design, ~np.logical_and.reduce([mask for _, mask in xs + ys])
+    index, limit = LagIndex(design, has_value), int(has_value.sum()) - MIN_PAIRED_ROWS
+    max_lag = check_count("max_lag", max_lag, 1, max(1, min(MAX_LAG, limit)))
     is_serial = len(xs) == len(ys) and all(
         np.array_equal(a.data, b.data, equal_nan=True)
         for (a, _), (b, _) in zip(xs, ys, strict=True)
     )
     lags = np.arange(1 if is_serial else -max_lag, max_lag + 1)
     # Under its null hypothesis a single series is independent rows, and needs no adjustment.
-    design = INDEPENDENT_ROWS if is_serial else design
-    samples = [_pair_rows(xs, ys, order, steps, lag, design) for lag in lags.tolist()]
+    if is_serial and design.clusters is None:
+        design = INDEPENDENT_ROWS
+    elif is_serial:
+        design = Design(clusters=design.clusters)
+    samples = [_pair_rows(xs, ys, conditions, index, lag, design) for lag in lags.tolist()]
     samples[0].warn_if_constant()
     plans = [plan_test(measure, sample) for sample in samples]
     outcomes = [run_test(measure, plan, "auto", BUDGET, generator) for plan in plans]
@@ -113,41 +119,37 @@ def screen_lags(
         "pvalue_adjusted": adjust_pvalues(pvalues, p_adjust),
         "n_obs": [sample.n for sample in samples],
     }
-    estimates = [DeferredEstimate(plan, conf_level) for plan in plans]
-    names = samples[0].x.name, samples[0].x.name if is_serial else samples[0].y.name
+    estimates = [
+        DeferredEstimate(plan, conf_level, select_estimator(measure, is_plain=False))
+        for plan in plans
+    ]
+    names: tuple[str, ...] = (
+        samples[0].x.name,
+        samples[0].x.name if is_serial else samples[0].y.name,
+    )
+    names += (" + ".join(column.name for side in conditions for column, _ in side),)
     return LagResult(p_adjust, conf_level, measure.title, names, columns, estimates)
-
-
-def _order_rows(design: Design, has_value: Mask) -> tuple[IntArray, IntArray]:
-    """Return the rows in time order and their sampling steps, or row numbers without a grid."""
-    assert design.times is not None
-    rows = np.flatnonzero(has_value)  # a row without a time has no value
-    order = rows[np.argsort(design.times[rows], kind="stable")]
-    if len(order) < 3 or (np.diff(design.times[order]) == 0).any():
-        raise ValueError(
-            "`time` repeats a value or has under 3, so the lags are undefined. Aggregate the rows "
-            "of each time, or select one unit of a panel."
-        )
-    steps, is_grid, _ = build_timeline(design.take(order))
-    return order, steps.astype(np.intp) if is_grid else np.arange(len(order))
 
 
 def _pair_rows(
     xs: MaskedColumns,
     ys: MaskedColumns,
-    order: IntArray,
-    steps: IntArray,
+    conditions: list[MaskedColumns],
+    index: LagIndex,
     lag: int,
     design: Design,
 ) -> Sample:
-    _, x_indices, y_indices = np.intersect1d(steps + lag, steps, return_indices=True)
-    x_rows, y_rows = order[x_indices], order[y_indices]
+    earlier = index.find_earlier_rows(lag)
+    y_rows = np.flatnonzero(earlier >= 0)
+    x_rows = earlier[y_rows]
     design = design.take(x_rows)
-    sides = [
-        [
-            (replace(column, data=column.data[rows], design=design), mask[rows])
-            for column, mask in side
-        ]
-        for side, rows in ((xs, x_rows), (ys, y_rows))
-    ]
+
+    def take_rows(side: MaskedColumns, rows: IntArray) -> MaskedColumns:
+        return [(replace(c, data=c.data[rows], design=design), mask[rows]) for c, mask in side]
+
+    sides = [take_rows(xs, x_rows), take_rows(ys, y_rows)]
+    for side in conditions:
+        pairs = zip(take_rows(side, x_rows), take_rows(side, y_rows), strict=True)
+        later = [b for a, b in pairs if not np.array_equal(a[0].data, b[0].data, equal_nan=True)]
+        sides.append(take_rows(side, x_rows) + later)
     return drop_incomplete_rows(sides)

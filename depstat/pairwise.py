@@ -1,7 +1,6 @@
 """A screen of every pair of columns."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,12 @@ import numpy as np
 from depstat.backend import Seed, create_backend
 from depstat.data.column_store import ColumnStore
 from depstat.data.design_arguments import DesignArguments
-from depstat.effect.deferred import get_estimate_name
 from depstat.features.ranks import get_rank_cells
 from depstat.inference import plan_test
-from depstat.measures import Measure, Method, as_measure
+from depstat.measures import Measure, Method, apply_alternative, as_measure
+from depstat.measures.correlation import Alternative
 from depstat.multiple_testing import ADJUSTMENTS
 from depstat.parallel import check_n_jobs, map_in_threads
-from depstat.planning.routing import describe_design
 from depstat.results.pairwise import PairwiseResult
 from depstat.row_order import warn_if_autocorrelated
 from depstat.screening.per_pair import PairScheduler
@@ -37,6 +35,7 @@ def pairwise_test(
     detrend: bool = True,
     period: float | Sequence[float] | None = None,
     method: Method = "adaptive",
+    alternative: Alternative = "two-sided",
     p_adjust: str = "holm",
     max_pvalue: float | None = None,
     conf_level: float = 0.95,
@@ -62,7 +61,7 @@ def pairwise_test(
         The sampling design, as for `independence_test`.
     detrend, period : optional
         The adjustment of time series, as for `independence_test`.
-    method : str, measure or callable
+    method, alternative : optional
         As for `independence_test`.
     p_adjust : str
         A method of R's `p.adjust` or of statsmodels' `multipletests`.
@@ -94,7 +93,7 @@ def pairwise_test(
     >>> (screen.tidy().pvalue_adjusted < 0.05).tolist()
     [True, False, False]
     """
-    measure = as_measure(method)
+    measure = apply_alternative(as_measure(method), alternative)
     check_choice("p_adjust", p_adjust, ADJUSTMENTS)
     conf_level = check_fraction("conf_level", conf_level, 0.95)
     seed = int(as_generator(rng).integers(2**63))
@@ -111,20 +110,14 @@ def pairwise_test(
     tests = Screen(scheduler, measure, p_adjust, max_pvalue, backend).run_tests(seed)
     if time is None and store.is_exchangeable:
         _check_row_order(store, tests, measure)
-    # One kind of estimate keeps the pairs comparable.
-    estimator = measure if store.is_plain else None
     return PairwiseResult(
         method=measure.name,
         p_adjust=p_adjust,
         max_pvalue=max_pvalue,
         conf_level=conf_level,
-        _title=measure.title,
-        _names=store.names,
-        _has_targets=store.has_targets,
+        _scheduler=scheduler,
+        _measure=measure,
         _screen=tests,
-        _estimate_name=get_estimate_name(estimator),
-        _design=describe_design(store.design),
-        _compute_estimates=partial(scheduler.compute_estimates, estimator, conf_level),
     )
 
 

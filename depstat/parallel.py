@@ -1,7 +1,7 @@
 """Parallel execution through joblib, with a progress bar for long jobs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
@@ -78,8 +78,15 @@ def map_in_threads[Result](
         return [function(item) for item in items]
     with limit_blas_threads(), ThreadPoolExecutor(joblib.effective_n_jobs(n_jobs)) as pool:
         try:
-            return list(pool.map(function, items))
+            futures = [pool.submit(function, item) for item in items]
+            for future in futures:
+                # A wait without a timeout would miss a signal that arrives just before it.
+                while not wait([future], timeout=0.1).done:
+                    pass
+                future.result()
+            return [future.result() for future in futures]
         finally:
+            pool.shutdown(wait=False, cancel_futures=True)
             (is_cancelled or Event()).set()
 
 

@@ -18,6 +18,7 @@ from depstat.inference.conditional import STRATIFIED_SCHEMES
 from depstat.inference.dispatch import SCHEMES
 from depstat.inference.samplers import IndexSampler
 from depstat.measures import MEASURES
+from depstat.measures.correlation import Correlation
 from depstat.measures.pair_statistic import PairStatistic
 from depstat.measures.protocols import Measure, SupportsBatches, SupportsMoments
 from tests.cases import columns, incomplete_frames, numeric_pairs, pairs, seeds
@@ -202,12 +203,13 @@ def test_batch_matches_single_samples(measure, device, rng):
 
 
 @pytest.mark.parametrize("measure", [*MEASURE_LIST, MinimalMeasure()], ids=repr)
-def test_measure_detects_parabola_in_test_screen_and_study(measure):
-    x, y = ds.simulate("quadratic", 200, 0.1, rng=0)
+def test_measure_detects_pattern_in_test_screen_and_study(measure):
+    pattern = "linear" if isinstance(measure, Correlation) else "quadratic"
+    x, y = ds.simulate(pattern, 200, 0.1, rng=0)
     assert ds.independence_test(x, y, method=measure, n_resamples=199, rng=0).pvalue <= 0.005
     screen = ds.pairwise_test({"x": x, "y": y}, method=measure, rng=0)
     assert screen.tidy(estimates=False).pvalue[0] <= 0.005
-    study = ds.power_simulation("quadratic", [measure], n=200, noise=0.1, n_reps=40, rng=0)
+    study = ds.power_simulation(pattern, [measure], n=200, noise=0.1, n_reps=40, rng=0)
     assert study.tidy().power[0] > 0.9
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,3 +45,12 @@ def test_identifier_feature_warns():
     features = {"id": [f"row{i}" for i in range(50)], "x": np.arange(50)}
     with pytest.warns(UserWarning, match="1 features cannot be tested.*identifier"):
         assert ds.score_features(features, np.arange(50))[0].argmax() == 1
+
+
+def test_selection_reports_each_step(rng):
+    a, b, c, noise = rng.normal(size=(4, 3000))
+    selected = ds.select_features({"c": c, "b": b, "a": a}, 2 * a + b + noise)
+    steps = pickle.loads(pickle.dumps(selected)).tidy()
+    assert selected == steps.feature.tolist() == ["a", "b"]
+    assert steps.gain.tolist() == pytest.approx([(4 / 6) ** 0.5, 0.5**0.5], abs=0.03)
+    assert steps.pvalue_adjusted.tolist() == pytest.approx(steps.pvalue * [3, 2], rel=1e-9, abs=0)

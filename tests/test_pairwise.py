@@ -130,3 +130,26 @@ def test_unexpected_error_is_not_a_note(monkeypatch):
     monkeypatch.setattr("depstat.screening.per_pair.run_test", raise_bug)
     with pytest.raises(ValueError, match="shapes differ"):
         ds.pairwise_test({"a": range(30), "b": range(30)})
+
+
+def test_confounders_are_ranked_by_the_share_that_they_remove(rng):
+    z, a, b, noise, other = rng.normal(size=(5, 1500))
+    frame = pd.DataFrame({"a": z**2 + a, "b": z**2 + b, "other": other, "proxy": z + noise / 2})
+    frame = frame.assign(z=z, copy=2 * frame.a, part=np.where(other > 0, noise, np.nan))
+    table = ds.pairwise_test(frame).get_confounders("a", "b").set_index("column")
+    assert table.index[:2].tolist() == ["z", "proxy"]
+    assert table.share_removed["z"] > 0.9 > table.share_removed["proxy"] > 0.15
+    assert table.share_removed[["other", "part"]].abs().max() < 0.1
+    assert table.pvalue["z"] > 0.01 > table.pvalue["proxy"]
+    assert table.n_obs["part"] == (other > 0).sum()
+    assert "determines" in table.note["copy"]
+
+
+@given(incomplete_frames("abcd", 40))
+def test_confounders_ignore_the_order_of_the_pair(frame):
+    screen = ds.pairwise_test(frame, time=False, rng=0)
+    if screen.tidy(estimates=False).note[0]:
+        with pytest.raises(ValueError, match="constant"):
+            screen.get_confounders("a", "b")
+    else:
+        pd.testing.assert_frame_equal(*(screen.get_confounders(*pair) for pair in ("ab", "ba")))

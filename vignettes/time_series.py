@@ -26,7 +26,9 @@ print(ds.independence_test("m1 ~ pop", data=economy))
 # Output and unemployment are related in that sense, as Okun's law states.
 
 # %%
-print(ds.independence_test("unemp ~ realgdp", data=economy))
+result = ds.independence_test("unemp ~ realgdp", data=economy)
+print(result)
+figure = result.plot()
 
 # %% [markdown]
 # `screen_lags` tests each lag and adjusts the p-values together. A positive lag means that the
@@ -36,6 +38,17 @@ print(ds.independence_test("unemp ~ realgdp", data=economy))
 lags = ds.screen_lags("realcons", "realinv", data=economy, max_lag=4)
 ax = lags.plot()
 print(lags)
+
+# %% [markdown]
+# Granger's question is whether the past of one series predicts another beyond that one's own past.
+# The growth of consumption predicts the growth of output, and the reverse is not found.
+
+# %%
+rates = economy[["realgdp", "realcons"]].pct_change()
+print(ds.independence_test("realgdp ~ lag(realcons, 1:4) | lag(realgdp, 1:4)", data=rates, rng=0))
+
+# %%
+ds.independence_test("realcons ~ lag(realgdp, 1:4) | lag(realcons, 1:4)", data=rates, rng=0).pvalue
 
 # %% [markdown]
 # A series against itself tests serial dependence.

@@ -40,6 +40,8 @@ class Adjustment:
     """Whether only the normal scores of an ordered variable are valid features."""
     is_tested: bool = True
     """False if only the estimate needs it, because another adjustment has all its evidence."""
+    has_own_past: bool = False
+    """Whether the variables are series from which their own past is not removed."""
     stratum_count: int = 1
     """The fixed effects of `given`, as opposed to those of a season."""
 

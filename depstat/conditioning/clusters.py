@@ -41,9 +41,11 @@ def fit_cluster_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adj
             any((c.data[first_rows] != c.data[base.order]).mean() > MIN_VARYING_SHARE for c in side)
             for side in (sample.x.columns, sample.y.columns)
         )
+        # A cluster's mean contains the future of a lagged response (Nickell 1981).
+        varies &= not design.has_lagged_response
         if varies and (within := _add_factor(base.projection, clusters)) is not base.projection:
             sides = sample.x.permute(base.order), sample.y.permute(base.order)
-            is_blocked = any(_is_balanced(side, clusters) for side in sides)
+            is_blocked = any(is_balanced(side, clusters) for side in sides)
             adjustments = [replace(base, is_tested=not is_blocked)]
             base = replace(base, projection=within)
             base = replace(base, min_variance=MIN_EXACT_VARIANCE)
@@ -53,7 +55,7 @@ def fit_cluster_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adj
     return apply_weights(adjustments, design)
 
 
-def _is_balanced(variable: Variable, clusters: Levels) -> bool:
+def is_balanced(variable: Variable, clusters: Levels) -> bool:
     """Return whether the clusters have the same mix of values, as matched pairs and blocks do."""
     features = build_leading_features(variable)
     between = np.mean((features - Projection(clusters).compute_residuals(features)) ** 2)

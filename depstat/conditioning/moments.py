@@ -146,11 +146,13 @@ class ResidualMoments:
         xp, shape, (p, q) = get_namespace(sums), sums.shape[:-1], self.residuals.sizes
         scales, is_first = self._scales.cast_like(sums)
         z = sums * scales
-        interactions = z[..., p * q :].reshape(*shape, *self._interaction_reduction.shape)
-        log_odds = self._interaction_reduction(interactions)[..., None] + INTERACTION_LOG_ODDS
-        first = z[..., :1]
-        boosted = xp.copysign(xp.sqrt(first**2 + 2 * xp.logaddexp(log_odds, 0 * log_odds)), first)
-        moments = (z[..., : p * q] + (boosted - first) * is_first).reshape(*shape, p, q)
+        moments = z[..., : p * q]
+        if self.residuals.adjustment.build_modifiers is not None:
+            interactions = z[..., p * q :].reshape(*shape, *self._interaction_reduction.shape)
+            log_odds = self._interaction_reduction(interactions)[..., None] + INTERACTION_LOG_ODDS
+            first, gain = z[..., :1], 2 * xp.logaddexp(log_odds, 0 * log_odds)
+            moments = moments + (xp.copysign(xp.sqrt(first**2 + gain), first) - first) * is_first
+        moments = moments.reshape(*shape, p, q)
         return self.reduction.to_statistic(self.reduction(moments), self.n)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Columns without missing values, and variables that consist of one or several of them."""
 
+import re
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -15,6 +16,7 @@ from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.validation import UntestableError
 
 MAX_ROWS = 50_000_000
+LAG_PAIR = r"(lag\(.+, )(\d+)(?::(\d+))?\)\n\1(\d+)\)"
 type Kind = Literal["number", "date", "ordered", "nominal"]
 
 
@@ -167,7 +169,7 @@ class Variable:
 
     @property
     def name(self) -> str:
-        names = [column.name for column in self.columns]
+        names = merge_lag_names([column.name for column in self.columns])
         return " + ".join(names if len(names) <= 6 else [*names[:3], "...", names[-1]])
 
     @property
@@ -187,6 +189,12 @@ class Variable:
     @property
     def is_unordered(self) -> bool:
         return len(self.columns) == 1 and self.columns[0].is_unordered
+
+    @property
+    def has_order(self) -> bool:
+        """Whether it is one column whose levels have an order, as any two levels do."""
+        column, *others = self.columns
+        return not others and (column.kind != "nominal" or column.n_levels <= 2)
 
     @cached_property
     def levels(self) -> Levels:
@@ -240,6 +248,18 @@ class Variable:
         return parts[0] if len(parts) == 1 else np.column_stack(parts)
 
 
+def merge_lag_names(names: list[str]) -> list[str]:
+    """Write lag(x, 1) and lag(x, 2) as lag(x, 1:2)."""
+    merged = names[:1]
+    for name in names[1:]:
+        match = name.startswith("lag(") and re.fullmatch(LAG_PAIR, f"{merged[-1]}\n{name}")
+        if match and int(match[4]) == int(match[3] or match[2]) + 1:
+            merged[-1] = f"{match[1]}{match[2]}:{match[4]})"
+        else:
+            merged.append(name)
+    return merged
+
+
 def compute_canonical_order(*variables: Variable) -> IntArray:
     """Return a pseudo-random row order that depends on the values and not on the input order."""
     joint = Variable(tuple(column for variable in variables for column in variable.columns))
@@ -249,10 +269,11 @@ def compute_canonical_order(*variables: Variable) -> IntArray:
 def get_ordered_column(variable: Variable, method: str) -> Column:
     """Return the only column of `variable`, or raise UntestableError if `method` cannot rank it."""
     column, *others = variable.columns
-    if others or (column.kind == "nominal" and column.n_levels > 2):
+    if not variable.has_order:
         cause = "has several columns" if others else "has unordered categories"
+        remedy = "" if others else ", or order them with `pd.Categorical(..., ordered=True)`"
         raise UntestableError(
             f'`{variable.name}` {cause}, and `method="{method}"` requires one ordered column. '
-            "Use the default `method`."
+            f"Use the default `method`{remedy}."
         )
     return column

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from depstat.backend import IntArray
-from depstat.data.column import MAX_ROWS, Variable
+from depstat.data.column import MAX_ROWS, Column, Variable
 from depstat.data.containers import NamedColumns, RawColumn, check_aligned, split_columns
 from depstat.data.design import INDEPENDENT_ROWS
 from depstat.data.design_arguments import DesignArguments
@@ -34,11 +34,9 @@ class ColumnStore:
         self, data: Any, against: Any, given: Any, design_arguments: DesignArguments
     ) -> None:
         frame = split_columns(data, "data")
-        self._is_given_rest = (
-            isinstance(given, str) and given == "rest" and given not in dict(frame)
-        )
+        self.is_given_rest = isinstance(given, str) and given == "rest" and given not in dict(frame)
         candidates, targets, conditions = _split_arguments(
-            frame, against, None if self._is_given_rest else given
+            frame, against, None if self.is_given_rest else given
         )
         design_names = design_arguments.list_column_names()
         self._design = design_arguments.read_design(frame, frame)
@@ -49,7 +47,7 @@ class ColumnStore:
         self.candidate_count = count = len(candidates)
         self.has_targets, self.is_conditional = (
             bool(targets),
-            bool(conditions) or self._is_given_rest,
+            bool(conditions) or self.is_given_rest,
         )
         self.is_plain = self.design.is_exchangeable and not self.is_conditional
         self.pair_count = self.count_pairs(np.ones(len(self.names), dtype=bool))
@@ -110,6 +108,10 @@ class ColumnStore:
         """Return the variables without missing values, by index."""
         return {i: self._variables[i] for i, masks in self._mask_indices.items() if not masks}
 
+    def get_column(self, index: int) -> tuple[Column, Mask]:
+        """Return a readable column, and the mask of its missing rows."""
+        return self._variables[index].columns[0], self._get_missing_mask(self._mask_indices[index])
+
     def count_pairs(self, is_selected: Mask) -> int:
         """Return the number of pairs of which both columns are selected."""
         count, target_count = (
@@ -126,19 +128,23 @@ class ColumnStore:
             parts.append(np.column_stack([np.full(len(j), i), j]))
         return np.concatenate(parts)
 
-    def build_sample(self, i: int, j: int) -> Sample:
-        """Return the complete rows of a pair, or raise UntestableError if it cannot be tested."""
-        if error := self.errors.get(i) or self.errors.get(j):
-            raise UntestableError(error)
+    def build_sample(self, i: int, j: int, *conditions: int) -> Sample:
+        """Return the complete rows of a pair, or raise UntestableError if it cannot be tested.
+
+        The columns `conditions` follow those of the screen's `given`.
+        """
+        for index in self.errors.keys() & (i, j, *conditions):
+            raise UntestableError(self.errors[index])
         indices = [i, j, GIVEN_INDEX] if GIVEN_INDEX in self._variables else [i, j]
-        indices += [k for k in self._variables if k not in (i, j)] if self._is_given_rest else []
+        indices += [k for k in self._variables if k not in (i, j)] if self.is_given_rest else []
+        indices += conditions
         masks = frozenset().union(*(self._mask_indices[k] for k in indices))
         x, y, *others = (
             self._get_subset(k, masks) if masks else self._variables[k] for k in indices
         )
         given = others[0] if others else None  # one variable, whose cache all pairs share
         if len(others) > 1:
-            given = Variable(tuple(variable.columns[0] for variable in others))
+            given = Variable(tuple(column for variable in others for column in variable.columns))
         sample = apply_weights(check_size(Sample(x, y, given)))
         for variable in (sample.x, sample.y):
             if variable.is_constant:

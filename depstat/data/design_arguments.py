@@ -1,8 +1,8 @@
 """The arguments `time`, `cluster`, `freq_weights` and `sample_weight`, read as a `Design`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 __lazy_modules__ = ["pandas"]
 
@@ -53,6 +53,18 @@ class DesignArguments:
     def list_column_names(self) -> set[str]:
         return {str(v) for v in self._get_given_arguments().values() if isinstance(v, str | int)}
 
+    def require_time(self, frame: NamedColumns | None, reference: NamedColumns) -> Self:
+        """Default `time` to a time index, the only column of dates, or else the row order."""
+        if self.time is False:
+            raise ValueError("`time` is False, and lags require a time order. Omit it.")
+        if self.time is not None:
+            return self
+        levels = [v for v in list_index_levels(reference) if v.inferred_type in TIME_TYPES]
+        if len(levels) == 1 and self.cluster is None:
+            return self
+        dates = levels or [values for _, values in frame or [] if values.dtype.kind == "M"]
+        return replace(self, time=dates[0] if len(dates) == 1 else True)
+
     def read_design(
         self, frame: NamedColumns | None, reference: NamedColumns
     ) -> tuple[Design, Mask | None]:
@@ -98,12 +110,6 @@ class DesignArguments:
         source: Any = "index" if self.time is None else "argument"
         options = time.unit, source, time.timezone, bool(self.detrend), _read_periods(self.period)
         return Design(counts, weights, clusters, time.data, *options), is_missing
-
-
-def find_date_column(frame: NamedColumns | None) -> Any:
-    """Return the values of the only column of dates in `frame`, or None."""
-    dates = [values for _, values in frame or [] if values.dtype.kind == "M"]
-    return dates[0] if len(dates) == 1 else None
 
 
 def _append_index_levels(frame: NamedColumns | None) -> NamedColumns | None:

@@ -18,6 +18,7 @@ import pandas as pd
 
 from depstat.data.column import Column
 from depstat.data.containers import NamedColumns, RawColumn, check_aligned, list_indexes
+from depstat.data.lagging import MAX_LAG, LagIndex
 from depstat.data.numbers import merge_rounding_errors
 from depstat.data.reading import read_column
 from depstat.data.selection import select_columns
@@ -65,16 +66,18 @@ NAN_AWARE_FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate_expression(source: str, tokens: list[Token], frame: NamedColumns) -> RawColumn:
+def evaluate_expression(
+    source: str, tokens: list[Token], frame: NamedColumns, lag_index: LagIndex | None
+) -> RawColumn:
     """Evaluate the function call in `tokens`. `source` is its text, for messages."""
-    interpreter = _Interpreter(source, tokens, frame)
+    interpreter = _Interpreter(source, tokens, frame, lag_index)
     try:
         with np.errstate(all="ignore"):
             values = interpreter.evaluate_term()
     except (ArithmeticError, RecursionError, SyntaxError, TypeError, ValueError) as error:
         raise ValueError(
             f"Cannot evaluate `{source}` in the formula: {error}. A term may use columns, "
-            f"operators, {', '.join(FUNCTION_NAMES)}, factor, C, I and numpy's elementwise "
+            f"operators, {', '.join(FUNCTION_NAMES)}, lag, factor, C, I and numpy's elementwise "
             "functions. Add anything else to the data as a column."
         ) from error
     indexes = list_indexes(interpreter.columns)
@@ -84,8 +87,10 @@ def evaluate_expression(source: str, tokens: list[Token], frame: NamedColumns) -
 class _Interpreter:
     """Evaluates Python's syntax tree of the tokens, in which identifier _i stands for token i."""
 
-    def __init__(self, source: str, tokens: list[Token], frame: NamedColumns) -> None:
-        self._source, self._tokens = source, tokens
+    def __init__(
+        self, source: str, tokens: list[Token], frame: NamedColumns, lag_index: LagIndex | None
+    ) -> None:
+        self._source, self._tokens, self._lag_index = source, tokens, lag_index
         constants = CONSTANTS.keys() - dict(frame).keys()
         names = dict.fromkeys(t.column_name for t in tokens if t.text not in constants)
         self.columns = select_columns(frame, [name for name in names if name], "formula")
@@ -102,6 +107,8 @@ class _Interpreter:
                     values = pd.CategoricalIndex(values)
             case _:
                 values = self._evaluate_merged(node)
+        if isinstance(values, pd.Categorical):
+            values = pd.CategoricalIndex(values)
         if np.ndim(values) != 1:
             raise ValueError("it uses no column")
         return values
@@ -165,7 +172,20 @@ class _Interpreter:
     def _fold(self, function: np.ufunc, operands: list[Any]) -> Any:
         return reduce(lambda first, second: self._apply(function, first, second), operands)
 
+    def _shift_rows(self, values: Any, lag: Any = 1, *others: Any) -> Any:
+        if self._lag_index is None:
+            raise ValueError("`lag` is available only in tests and estimates")
+        if others or np.ndim(values) != 1 or np.ndim(lag) or lag not in range(MAX_LAG + 1):
+            raise ValueError(f"`lag` takes a column and a whole number from 0 to {MAX_LAG:,}")
+        rows = self._lag_index.find_earlier_rows(int(lag))
+        return pd.api.extensions.take(values, rows, allow_fill=True)
+
     def _call(self, name: str, arguments: list[ast.expr]) -> Any:
+        if name == "lag" and arguments:
+            values = self._evaluate_unconverted(arguments[0])
+            if isinstance(values.dtype if np.ndim(values) else None, pd.CategoricalDtype):
+                return self._shift_rows(pd.Categorical(values), *map(self._evaluate, arguments[1:]))
+            return self._shift_rows(*map(self._evaluate, arguments))
         operands = list(map(self._evaluate, arguments))
         if name == "I" and len(operands) == 1:
             return operands[0]

@@ -1,20 +1,30 @@
 """Formulas such as ``"y ~ a + log(b) | z"``, resolved against a frame."""
 
+import re
 from collections.abc import Container
 from typing import NoReturn
 
 from depstat.data.containers import NamedColumns, RawColumn
 from depstat.data.expressions import evaluate_expression
+from depstat.data.lagging import MAX_LAG, LagIndex
 from depstat.data.selection import select_columns
 from depstat.data.tokens import Token, split_tokens, tokenize_formula
 
 MAX_NESTING_DEPTH = 50
+LAG_SYNTAX = (
+    "Write lags as lag(x), lag(x, 2), lag(x, 1:4) or lag(x, c(1, 12)), with whole numbers from 0 "
+    f"to {MAX_LAG:,}."
+)
 type Terms = dict[str | tuple[str, ...], list[Token]]
 """The tokens of each term, keyed by its column name or, if it is computed, by their texts."""
 
 
 def is_one_sided(formula: object) -> bool:
     return isinstance(formula, str) and formula.lstrip().startswith("~")
+
+
+def has_lags(formula: str) -> bool:
+    return any(token[:2] == ("function", "lag") for token in tokenize_formula(formula))
 
 
 def read_formula(
@@ -24,14 +34,15 @@ def read_formula(
     not_in_dot: Container[str] = (),
     is_mutual: bool = False,
     selects_only: bool = False,
+    lag_index: LagIndex | None = None,
 ) -> tuple[NamedColumns, NamedColumns, NamedColumns]:
     """Return the response, the terms before the bar, and the terms after it.
 
     A dot expands to the columns that are neither used elsewhere nor in `not_in_dot`. With
     `selects_only`, a computed term is an error. With `is_mutual`, the formula has no response,
-    and its last term is returned as one.
+    and its last term is returned as one. `lag_index` is required for `lag()`.
     """
-    parser = _Parser(formula, frame)
+    parser = _Parser(formula, frame, lag_index)
     left, right, given = parser.split_sides(is_mutual)
     if sum(any(token.text == "." for token in side) for side in (left, right, given)) > 1:
         raise ValueError(f"The formula {formula!r} has a dot on several sides. Keep one of them.")
@@ -63,7 +74,8 @@ def read_formula(
 
 
 class _Parser:
-    def __init__(self, formula: str, frame: NamedColumns) -> None:
+    def __init__(self, formula: str, frame: NamedColumns, lag_index: LagIndex | None) -> None:
+        self._lag_index = lag_index
         self._formula, self._frame, self._tokens = formula, frame, tokenize_formula(formula)
         self._names = {name for name, _ in frame}
         self._check_parentheses()
@@ -103,6 +115,8 @@ class _Parser:
                 start = self._formula.find(name, start + 1)
 
     def get_source(self, tokens: list[Token]) -> str:
+        if tokens[0].text == "lag" and tokens[-2].start == tokens[-2].end:  # one lag of several
+            return f"lag({self.get_source(tokens[2:-3])}, {tokens[-2].text})"
         return self._formula[tokens[0].start : tokens[-1].end]
 
     def split_sides(self, is_mutual: bool) -> tuple[list[Token], list[Token], list[Token]]:
@@ -161,9 +175,29 @@ class _Parser:
                 return {token.column_name: tokens}
             case [Token(text="("), *inner, Token(text=")")]:
                 return self.parse_sum(inner, dot_names)
+            case [Token(kind="function", text="lag") as name, opening, *inner, Token(text=")")]:
+                operand, *lags = (part for _, part in split_tokens(inner, {","}))
+                if not operand or len(lags) > 1:
+                    self._raise_error(LAG_SYNTAX)
+                comma, terms = Token("operator", ",", 0, 0), {}
+                for lag in self._parse_lags(lags[0]) if lags else [1]:
+                    count = Token("number", str(lag), 0, 0)
+                    call = [name, opening, *operand, comma, count, tokens[-1]]
+                    terms[tuple(token.text for token in call)] = call
+                return dict(terms.items())
             case [Token(kind="function"), *_, Token(text=")")]:
                 return {tuple(token.text for token in tokens): tokens}
         self._raise_syntax_error()
+
+    def _parse_lags(self, tokens: list[Token]) -> list[int]:
+        """Read 2, 1:4 or c(1:3, 12)."""
+        if [token.text for token in tokens[:2] + tokens[-1:]] == ["c", "(", ")"]:
+            parts = split_tokens(tokens[2:-1], {","})
+            return [lag for _, part in parts for lag in self._parse_lags(part)]
+        bounds = re.fullmatch(r"(\d{1,4})(?: : (\d{1,4}))?", " ".join(t.text for t in tokens))
+        if not bounds or not int(bounds[1]) <= int(bounds[2] or bounds[1]) <= MAX_LAG:
+            self._raise_error(LAG_SYNTAX)
+        return list(range(int(bounds[1]), int(bounds[2] or bounds[1]) + 1))
 
     def evaluate_terms(self, terms: Terms) -> NamedColumns:
         names = [key for key in terms if isinstance(key, str)]
@@ -175,4 +209,4 @@ class _Parser:
 
     def _evaluate_term(self, tokens: list[Token]) -> tuple[str, RawColumn]:
         source = self.get_source(tokens)
-        return source, evaluate_expression(source, tokens, self._frame)
+        return source, evaluate_expression(source, tokens, self._frame, self._lag_index)

@@ -11,8 +11,9 @@ from depstat.data.column import MAX_ROWS, Column, Variable
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.data.design_arguments import DesignArguments
-from depstat.data.formula import read_formula
+from depstat.data.formula import has_lags, read_formula
 from depstat.data.labels import check_shared_labels
+from depstat.data.lagging import LagIndex
 from depstat.data.reading import Mask, read_column
 from depstat.data.selection import resolve_columns
 from depstat.data.table import read_table
@@ -103,7 +104,13 @@ def read_sides(
     is_mutual: bool = False,
 ) -> list[MaskedColumns]:
     """Read the columns of x, y and optionally `given`. A row without its design is missing."""
-    arguments = _resolve_arguments(x, y, given, frame, design_arguments, is_mutual)
+    lag_index = None
+    if isinstance(x, str) and y is None and frame and has_lags(x):
+        design_arguments = design_arguments.require_time(frame, frame)
+        design, is_missing = design_arguments.read_design(frame, frame)
+        assert is_missing is not None
+        lag_index = LagIndex(design, ~is_missing)
+    arguments = _resolve_arguments(x, y, given, frame, design_arguments, is_mutual, lag_index)
     check_sides(arguments)
     sides = [[read_column(*entry) for entry in side] for side in arguments.values()]
     check_shared_labels(entry for side in sides for entry in side)
@@ -111,6 +118,12 @@ def read_sides(
     design, is_missing = design_arguments.read_design(frame, reference)
     if design is INDEPENDENT_ROWS:
         return sides
+    if (
+        lag_index
+        and len(sides) == 3
+        and all(lag_index.contains_past(sides[2], y) for y in sides[1])
+    ):
+        design = replace(design, has_lagged_response=True)
     return [[attach_design(*entry, design, is_missing) for entry in side] for side in sides]
 
 
@@ -158,14 +171,19 @@ def _resolve_arguments(
     given: Any,
     frame: NamedColumns | None,
     design_arguments: DesignArguments,
-    is_mutual: bool = False,
+    is_mutual: bool,
+    lag_index: LagIndex | None,
 ) -> dict[str, NamedColumns]:
     if frame == []:
         raise ValueError("`data` has no columns. Give a frame with one row per observation.")
     conditions: NamedColumns = []
     if isinstance(x, str) and y is None and frame is not None:
         response, predictors, conditions = read_formula(
-            x, frame, not_in_dot=design_arguments.list_column_names(), is_mutual=is_mutual
+            x,
+            frame,
+            not_in_dot=design_arguments.list_column_names(),
+            is_mutual=is_mutual,
+            lag_index=lag_index,
         )
         sides = {"x": predictors, "y": response}
     elif isinstance(x, str) and frame is None:

@@ -73,7 +73,7 @@ def cross_fit(
     if copies is not None:  # Kish's design effect
         standard_error *= sqrt(copies.counts @ copies.counts / n)
     get_transformations = partial(_expand_to_rows, (f[-1], x.codes), (g[-1], y.codes))
-    bound = _get_influence_bound(n)
+    bound = get_influence_bound(n)
     u, v = (
         basis.project(values.clip(-bound, bound) * basis.counts / n)
         if abs(values).max() > bound
@@ -126,7 +126,7 @@ def _create_generator(values: IntArray) -> np.random.Generator:
     return np.random.default_rng(crc32(values.tobytes()))
 
 
-def _get_influence_bound(n: int) -> float:
+def get_influence_bound(n: int) -> float:
     """Return the bound on f and g that prevents a few rows from setting the estimate."""
     return max(4.0, sqrt(n / MIN_DECISIVE_ROWS))
 
@@ -145,7 +145,7 @@ def _compute_correlation(
     if clusters is not None:
         # A residual of rare labels is small on held-out rows, where it is a function of `given`.
         ff, gg = max(ff, 0.8), max(gg, 0.8)
-    bound = _get_influence_bound(n)
+    bound = get_influence_bound(n)
     f, g = f.clip(-bound * ff**0.5, bound * ff**0.5), g.clip(-bound * gg**0.5, bound * gg**0.5)
     r = min(1.0, max(-1.0, average_product(f, g) / sqrt(ff * gg)))
     influence = f * g / sqrt(ff * gg) - f * f * (r / 2 / ff) - g * g * (r / 2 / gg)

@@ -34,6 +34,13 @@ def estimate_effect(
     return _estimate_plan(plan, alpha, alpha / n_lower_limits, conservative)
 
 
+def estimate_pooled_effect(plan: AnalysisPlan, conf_level: float) -> Effect:
+    """Like `estimate_effect`, but pooled over any strata, so that all conditions are comparable."""
+    if plan.sample.given is None or plan.route == "fixed_regressor":
+        return estimate_effect(plan, conf_level)
+    return estimate_residual_effect(plan, 1 - conf_level, 1 - conf_level)
+
+
 def _estimate_plan(
     plan: AnalysisPlan, alpha: float, lower_alpha: float, conservative: bool
 ) -> Effect:
@@ -63,8 +70,10 @@ def _restore_orientation(plan: AnalysisPlan, effect: Effect) -> tuple[FloatArray
     """Return f and g for the user's x and y, with f increasing on the whole."""
     f, g = effect.get_transformations()
     f, g = (g, f) if plan.oriented.is_swapped else (f, g)
-    ranks = plan.sample.x.columns[0].levels.codes
-    return (-f, -g) if np.nansum(f * (ranks - ranks.mean())) < 0 else (f, g)
+    adjustment = effect.adjustment
+    x, rows = (adjustment.variables[0], adjustment.order) if adjustment else (plan.sample.x, ...)
+    ranks = x.columns[0].levels.codes
+    return (-f, -g) if np.nansum(f[rows] * (ranks - ranks.mean())) < 0 else (f, g)
 
 
 def _select_large_strata(sample: Sample) -> Conditioning | None:

@@ -25,6 +25,7 @@ from depstat.planning import AnalysisPlan
 
 MAX_ROWS = 200_000  # give a standard error of 0.002
 FEATURE_COUNT = 14  # the first five bands; residuals cannot resolve rougher relations
+MIN_ROWS_PER_FEATURE = 10
 GROUP_COUNT = 3  # of a modifier: enough for a change of sign in either direction
 MIN_MODIFIER_Z = 3.5  # a p-value of 0.02 for the largest of 40 modifiers
 MIN_FOLDED_STRATA = 50  # fewer strata are large, so that their residuals are nearly independent
@@ -119,6 +120,9 @@ def _cross_fit_residuals(
         variances, axes = np.linalg.eigh(residuals.T @ residuals / n)
         root = (axes * np.sqrt(variances.clip(0))).T
         directions, kept = orthonormalize_columns(root, MIN_RESIDUAL_SD)
+        # Features that span most of the residuals would reproduce the regression's own errors.
+        count = max(FEATURE_COUNT, n // MIN_ROWS_PER_FEATURE)
+        directions, kept = directions[:, :count], kept[:count]
         if not len(kept):
             return None
         whitening = np.zeros(directions.shape)

@@ -32,6 +32,8 @@ class ResamplingBudget:
     """An asymptotic p-value above this is not refined by resampling."""
     max_tail_correction: float = 0.0
     """An asymptotic p-value is not refined if the tail correction scales it by less than this."""
+    max_accurate_z: float = 4.0
+    """The textbook distribution of a correlation is used if it is accurate up to this."""
     n_jobs: int | None = None
     progress: bool = False
     orients_rows: bool = True

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from depstat.backend import Backend, FloatArray
+from depstat.conditioning.adjustment import Adjustment
 from depstat.conditioning.moments import ResidualMoments, ResidualStatistic, count_blocks
 from depstat.conditioning.residuals import ResidualFeatures
 from depstat.conditioning.stratum_model import sort_rows_by_stratum
@@ -35,14 +36,15 @@ TAIL_RANK = 10  # the null statistic whose tail probability is known to within a
 def run_residual_test(
     measure: SupportsMoments,
     plan: AnalysisPlan,
+    adjustments: list[Adjustment],
     null: str,
     budget: ResamplingBudget,
     rng: np.random.Generator,
     backend: Backend,
 ) -> Outcome:
-    """Test the largest statistic of the plan's adjustments."""
+    """Test the largest statistic of `adjustments`, by the null distribution of `plan`."""
     get_features, has_strata = measure.select_for_residuals().get_features, plan.route == "strata"
-    features = [ResidualFeatures(a, get_features) for a in plan.adjustments if a.is_tested]
+    features = [ResidualFeatures(a, get_features) for a in adjustments if a.is_tested]
     options: dict[str, Any] = {
         "is_studentized": not has_strata,
         "max_blocks": min(map(count_blocks, features)),

@@ -11,20 +11,20 @@ from depstat.inference import fine_scale
 from depstat.inference.auto import run_asymptotic_test, run_auto_test, run_limit_test
 from depstat.inference.budget import ResamplingBudget
 from depstat.inference.conditional import run_residual_test, run_stratified_test
+from depstat.inference.correlation import run_correlation_test
 from depstat.inference.monte_carlo import run_exact_test, run_fixed_test
 from depstat.inference.outcome import Outcome, build_trivial_outcome
 from depstat.inference.samplers import IndexSampler
 from depstat.inference.series import run_regressor_test, run_shift_test
 from depstat.measures import MEASURES, Adaptive
+from depstat.measures.correlation import Correlation
 from depstat.measures.moment_statistic import MomentStatistic
 from depstat.measures.protocols import Measure, SupportsMoments
 from depstat.planning import AnalysisPlan, plan_analysis
-from depstat.resampling.bootstrap import Bootstrap
+from depstat.resampling import SCHEMES
 from depstat.resampling.enumeration import enumerate_permutations
-from depstat.resampling.permutation import Permutation
 from depstat.validation import UntestableError, warn_caller
 
-SCHEMES = {"permutation": Permutation, "bootstrap": Bootstrap}
 NULLS = ("auto", *SCHEMES, "asymptotic", "sign_flip")
 SUPPORTED_NULLS = {
     "rows": ("auto", *SCHEMES, "asymptotic"),
@@ -38,7 +38,8 @@ SUPPORTED_NULLS = {
 
 def plan_test(measure: Measure, sample: Sample, null: str = "auto") -> AnalysisPlan:
     """Return the plan for `sample`, or raise an error if `measure` and `null` cannot follow it."""
-    has_moments = isinstance(measure.select_for_sample(sample.x, sample.y, True), SupportsMoments)
+    selected = measure.select_for_sample(sample.x, sample.y, True)
+    has_moments = isinstance(selected, SupportsMoments | Correlation)
     plan = plan_analysis(sample, requires_strata=null in SCHEMES or not has_moments)
     nulls = SUPPORTED_NULLS[plan.route]
     if sample.is_constant or (null in nulls and (has_moments or plan.route in ("rows", "strata"))):
@@ -55,7 +56,7 @@ def plan_test(measure: Measure, sample: Sample, null: str = "auto") -> AnalysisP
             'within. Use a built-in `method` with `null="auto"` or `null="sign_flip"`; binning it '
             "would inflate the false positive rate."
         )
-    names = [name for name, other in MEASURES.items() if isinstance(other, SupportsMoments)]
+    names = [name for name, m in MEASURES.items() if isinstance(m, SupportsMoments | Correlation)]
     remedy = f'Use a `method` among {", ".join(names)} with `null="auto"`'
     design = sample.x.design
     if design.time_source == "argument" or design.sample_weights is not None:
@@ -84,6 +85,9 @@ def run_test(
     is_default = isinstance(measure, Adaptive)  # the other statistics keep their textbook values
     if sample.is_constant:
         outcome = build_trivial_outcome("constant")
+    elif isinstance(measure, Correlation):
+        outcome = run_correlation_test(measure, plan, null, budget, rng, backend)
+        return replace(outcome, measure_name=measure.name, title=measure.title)
     elif route == "fixed_regressor":
         return replace(run_regressor_test(plan), measure_name=measure.name)
     else:
@@ -100,7 +104,7 @@ def run_test(
             outcome = build_trivial_outcome("determined")
         else:
             run = run_shift_test if route == "series" else run_residual_test
-            outcome = run(measure, plan, *arguments)
+            outcome = run(measure, plan, plan.adjustments, *arguments)
         df = measure.get_degrees_of_freedom(sample) if sample.x.design.is_exchangeable else None
     title = "Pearson's chi-squared" if df else measure.title
     return replace(outcome, measure_name=measure.name, title=title, symbol=measure.symbol, df=df)

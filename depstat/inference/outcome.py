@@ -18,7 +18,7 @@ type Procedure = Literal[
     "simulated_asymptotic",
 ]
 type Qualifier = Literal[
-    "stopped early", "approximate tail", "corrected tail", "fine-scale component"
+    "stopped early", "approximate tail", "corrected tail", "robust variance", "fine-scale component"
 ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from depstat.backend import Backend, iter_chunks
+from depstat.conditioning.adjustment import Adjustment
 from depstat.conditioning.moments import PRIOR_ROW_COUNT
 from depstat.conditioning.residuals import ResidualFeatures
 from depstat.inference import asymptotic
@@ -24,6 +25,7 @@ TAIL_STANDARD_ERROR = 1.2  # products of persistent series have heavier tails th
 def run_shift_test(
     measure: SupportsMoments,
     plan: AnalysisPlan,
+    adjustments: list[Adjustment],
     null: str,
     budget: ResamplingBudget,
     rng: np.random.Generator,
@@ -31,7 +33,7 @@ def run_shift_test(
 ) -> Outcome:
     """Compare the largest score of the adjustments with its value at every circular shift."""
     n, scores = plan.sample.n, []
-    for adjustment in plan.adjustments:
+    for adjustment in adjustments:
         features = ResidualFeatures(adjustment, measure.select_for_residuals().get_features)
         reduction = measure.get_reduction(*features.weights)
         dtype = np.float32 if n > MAX_SHIFTS else np.float64

@@ -59,6 +59,14 @@ class Adaptive(MomentMeasure, SupportsPenalty):
         extra = next((weight for size, weight in SMALL_SAMPLE_WEIGHTS.items() if n <= size), 0)
         return tuple(prior + extra * (index == 2) for index, prior in enumerate(self.priors))
 
+    def _get_linear_odds(self, n: int) -> float:
+        """Return the prior of the span of several columns' trends. The others sum to 0.85."""
+        return 0.2
+
+    def _build_marginal_features(self, column: Column) -> Features:
+        """Return the features of one column of several."""
+        return self.build_column_features(column)
+
     @override
     def select_for_sample(self, x: Variable, y: Variable, needs_moments: bool = False) -> Measure:
         if not (x.is_unordered and y.is_unordered):
@@ -82,7 +90,7 @@ class Adaptive(MomentMeasure, SupportsPenalty):
     @override
     def build_joint_basis(self, variable: Variable) -> Basis:
         # The mixture covers single columns, additive effects, products and smooth interactions.
-        joint = JointFeatureMap(variable, self.build_column_features)
+        joint = JointFeatureMap(variable, self._build_marginal_features)
         coordinates, builder = joint.coordinates, _WeightsBuilder()
         for block, is_ordered in joint.blocks:
             size = len(block)
@@ -90,7 +98,8 @@ class Adaptive(MomentMeasure, SupportsPenalty):
             builder.add(coordinates[:, block], profiles, 0.4 / len(variable.columns))
         for degree in (1, 2):
             blocks = [block[:degree] if is_ordered else block for block, is_ordered in joint.blocks]
-            builder.add_span(coordinates[:, np.concatenate(blocks)], 0.2 / degree)
+            prior = self._get_linear_odds(variable.n) if degree == 1 else 0.1
+            builder.add_span(coordinates[:, np.concatenate(blocks)], prior)
         for index in joint.products:
             builder.add_span(coordinates[:, [index]], 0.2 / len(joint.products))
         builder.add_spectrum(coordinates[:, joint.kernel], 0.15)
@@ -106,10 +115,22 @@ class _ResidualAdaptive(Adaptive):
         return int(np.clip((sum(counts) - max(counts)) / sum(counts) ** 0.5, 2, 12))
 
     @override
+    def _get_linear_odds(self, n: int) -> float:
+        """Give the trends of several columns the share that those of one column have."""
+        priors = self._get_priors(n)
+        return 0.85 / (sum(priors) / (priors[0] + priors[2]) - 1)
+
+    @override
     def build_column_features(self, column: Column) -> Features:
         """On few rows, the first feature is the winsorized value, which ranks would coarsen."""
+        if len(column.data) > MAX_WINSORIZED_ROWS:
+            return super().build_column_features(column)
+        return self._build_marginal_features(column)
+
+    @override
+    def _build_marginal_features(self, column: Column) -> Features:
         codes, basis = features = super().build_column_features(column)
-        if column.is_unordered or len(codes) > MAX_WINSORIZED_ROWS:
+        if column.is_unordered:
             return features
         quartiles = np.sort(column.data)[[(len(codes) - 1) // 4, -1 - (len(codes) - 1) // 4]]
         if not np.isfinite(quartiles).all() or quartiles[0] == quartiles[1]:

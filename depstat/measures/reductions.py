@@ -65,6 +65,30 @@ class SumOfSquares(MomentReduction):
         return score * n / (n - 1)
 
 
+class DirectedMoment(MomentReduction):
+    """The only moment times `direction`, or its absolute value if that is 0."""
+
+    def __init__(self, x: FeatureWeights, y: FeatureWeights, direction: int) -> None:
+        super().__init__(x, y)
+        self._direction = direction
+
+    @override
+    def __call__(self, z: Array) -> Array:
+        return self._direction * z[..., 0, 0] if self._direction else abs(z[..., 0, 0])
+
+    @override
+    def compute_gradient(self, z: Array) -> Array:
+        return z
+
+    @override
+    def compute_radius(self, score: FloatArray | float) -> FloatArray:
+        return np.asarray(score)
+
+    @override
+    def to_statistic(self, score: Array, n: int) -> Array:
+        return score
+
+
 class LargestSingularValue(MomentReduction):
     """The spectral norm of the weighted moments."""
 

@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from depstat.conditioning.adjustment import Adjustment, NuisanceModel, fit_intercept_model
-from depstat.conditioning.series.fixed_regressor import RegressorFit, fit_fixed_regressor
+from depstat.conditioning.series.fixed_regressor import RegressorFit, TimeTerms, fit_fixed_regressor
 from depstat.conditioning.transformations import RESIDUAL_PREFIX
 from depstat.data import Sample, Variable
 from depstat.data.copies import estimate_design_effect
+from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.features.orientation import OrientedSample, orient_sample
 
 type Route = Literal["rows", "strata", "regression", "clusters", "series", "fixed_regressor"]
@@ -59,18 +60,25 @@ class AnalysisPlan:
     route: Route = "rows"
     adjusted_for: tuple[str, ...] = ()
     design: str = ""
+    declared_design: Design = INDEPENDENT_ROWS
+    """The design that the arguments define, of which the analysis may use only a part."""
     decisions: tuple[Decision, ...] = ()
     nuisance_model: NuisanceModel = fit_intercept_model
     """It takes the sample in its canonical orientation."""
     regressor_index: int = 0
     """The side of the oriented sample that is the fixed regressor."""
+    time_terms: TimeTerms = TimeTerms()  # noqa: RUF009
+
+    @property
+    def conditions(self) -> str:
+        """The clause of a hypothesis that names what is adjusted for."""
+        *others, last = ("", *self.adjusted_for)
+        text = " and ".join(filter(None, [", ".join(others[1:]), last]))
+        return f", given {text}" if text else ""
 
     @property
     def hypothesis(self) -> str:
-        *others, last = ("", *self.adjusted_for)
-        conditions = " and ".join(filter(None, [", ".join(others[1:]), last]))
-        text = f"{self.sample.y.name} is independent of {self.sample.x.name}"
-        return f"{text}, given {conditions}" if conditions else text
+        return f"{self.sample.y.name} is independent of {self.sample.x.name}{self.conditions}"
 
     @property
     def null(self) -> str:
@@ -93,8 +101,12 @@ class AnalysisPlan:
     def regressor_fit(self) -> RegressorFit | None:
         sample = self.oriented.sample
         sample = Sample(sample.y, sample.x, sample.given) if self.regressor_index else sample
-        detrend, is_by_unit = (term in self.adjusted_for for term in ("the trend", "the units"))
-        return fit_fixed_regressor(sample, detrend=detrend, is_by_unit=is_by_unit)
+        return fit_fixed_regressor(sample, self.time_terms)
+
+    @property
+    def is_y_regressor(self) -> bool:
+        """Whether the user's y, and not x, is the fixed regressor."""
+        return bool(self.regressor_index) != self.oriented.is_swapped
 
     def restore_orientation(self, adjustment: Adjustment) -> Adjustment:
         """Return `adjustment` with the user's labels, signs and order of x and y, for display."""

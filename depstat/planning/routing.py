@@ -12,7 +12,7 @@ from depstat.conditioning.clusters import fit_cluster_model
 from depstat.conditioning.narrow_strata import select_narrow_strata
 from depstat.conditioning.regression.model import fit_regression_model
 from depstat.conditioning.series.autoregression import MIN_SERIAL_EVIDENCE
-from depstat.conditioning.series.fixed_regressor import find_periods
+from depstat.conditioning.series.fixed_regressor import TimeTerms, find_periods
 from depstat.conditioning.series.model import MIN_ROWS_PER_TIME, MIN_SERIES_ROWS, fit_series_model
 from depstat.conditioning.stratum_model import fit_stratum_model
 from depstat.data import Column, Sample, Variable
@@ -34,7 +34,9 @@ def plan_analysis(sample: Sample, *, requires_strata: bool = False) -> AnalysisP
 
     `requires_strata` means that the test resamples rows, so any discrete `given` defines strata.
     """
-    plan = AnalysisPlan(sample, design=describe_design(sample.x.design))
+    plan = AnalysisPlan(
+        sample, design=describe_design(sample.x.design), declared_design=sample.x.design
+    )
     if sample.is_constant:
         return plan
     if sample.given is not None:
@@ -139,6 +141,8 @@ def _plan_times(plan: AnalysisPlan, times: Levels) -> AnalysisPlan:
             "If the rows are independent, pass `time=False`."
         )
     model = partial(fit_series_model, _fit_given_model)
+    if design.has_lagged_response:
+        return _set_route(plan, "regression", model, *["trends"] * design.detrend, "seasons")
     if not design.detrend:
         return _set_route(plan, "clusters", model, "seasons")
     return _set_route(plan, "series", model, "trends", "seasons", "their own past")
@@ -179,7 +183,7 @@ def _plan_fixed_regressor(plan: AnalysisPlan, *, is_by_unit: bool = False) -> An
             )
         plan = _record(plan, "distinct times", time_count, MIN_REGRESSOR_TIMES, "they are groups")
         return _replace_design(plan, times=None)
-    terms = ["the units", "the time"] if is_by_unit else ["the trend", "other cycles"]
-    terms = terms[1:] if not is_by_unit and (has_trend or not design.detrend) else terms
-    plan = replace(plan, regressor_index=index)
+    detrend = design.detrend and not (is_by_unit or has_trend)
+    terms = ["the units", "the time"] if is_by_unit else [*["the trend"] * detrend, "other cycles"]
+    plan = replace(plan, regressor_index=index, time_terms=TimeTerms(detrend, is_by_unit))
     return _set_route(plan, "fixed_regressor", plan.nuisance_model, *terms)

@@ -126,7 +126,7 @@ class MaximalCorrelation(SampleResult):
         Returns
         -------
         matplotlib.figure.Figure
-            A figure with three panels.
+            A figure with three panels, and for series two more with a time axis.
 
         Examples
         --------
@@ -136,7 +136,7 @@ class MaximalCorrelation(SampleResult):
         """
         from depstat.results.plots import plot_relation
 
-        return plot_relation(self._sample, self._effect, self.method)
+        return plot_relation(self.plan, self._effect, self.method)
 
     def __repr__(self) -> str:
         numbers = printing.format_estimate_lines(

@@ -12,10 +12,15 @@ import pandas as pd
 
 from depstat.backend import FloatArray
 from depstat.effect.deferred import DeferredEstimate
+from depstat.effect.influence import count_decisive_rows
+from depstat.effect.shape import Shape
 from depstat.inference import Outcome
+from depstat.inference.mantel_haenszel import CommonAssociation, compute_common_association
 from depstat.localization import locate_dependence
+from depstat.measures.correlation import Correlation
 from depstat.results import printing
 from depstat.results.correlation import ConfidenceInterval, SampleResult
+from depstat.results.descriptions import describe_shape, name_direction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,6 +45,12 @@ def describe_procedure(outcome: Outcome) -> str:
     return f"{text}, {outcome.qualifier}" if outcome.qualifier else text
 
 
+def _format_test(statistics: dict[str, float], df: int | None, pvalue: float) -> str:
+    parts = [f"{name} = {printing.format_number(value, 5)}" for name, value in statistics.items()]
+    parts += [] if df is None else [f"df = {df}"]
+    return ", ".join([*parts, f"p-value {printing.format_pvalue(pvalue)}"])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class HTest(SampleResult):
     """A test of independence. The estimate is computed when it is first read.
@@ -49,9 +60,13 @@ class HTest(SampleResult):
     statistic, pvalue : float
         The test statistic and its p-value.
     estimate : float
-        The maximal correlation or, for an unconditional "dcov" test, the distance correlation.
+        The maximal correlation. "spearman" and "pearson" give their signed coefficient, and an
+        unconditional "dcov" test gives the distance correlation.
     conf_int : tuple of (low, high)
-        For the maximal correlation. The distance correlation has none, and both are NaN.
+        The interval of the estimate. The distance correlation has none, and both are NaN.
+    shape : str or None
+        How y changes along x: "increasing", "decreasing", "U-shaped", "inverted U", "periodic",
+        "spread" or "other". It is None unless the p-value is at most 1 - `conf_level`.
     n_obs, n_dropped : int
         The rows used, and those dropped for missing values.
     method : str
@@ -63,7 +78,7 @@ class HTest(SampleResult):
     n_resamples : int
         The resamples drawn.
     df : int or None
-        The degrees of freedom of Pearson's statistic.
+        The degrees of freedom of a table, or of the test of a signed correlation.
     plan : AnalysisPlan
         The hypothesis, what was adjusted for, and each decision with its value and threshold.
     """
@@ -73,6 +88,10 @@ class HTest(SampleResult):
 
     @property
     def method(self) -> str:
+        if self._correlation:
+            partial = ", partial" * bool(self.plan.adjusted_for and self.plan.route != "strata")
+            partial = ", within strata" if self.plan.route == "strata" else partial
+            return f"{self._correlation.title}{partial} ({describe_procedure(self._outcome)})"
         hypothesis = "conditional independence" if self._sample.given else "independence"
         hypothesis = f"mutual {hypothesis}" if self._outcome.mutual_name else hypothesis
         return f"{self._outcome.title} test of {hypothesis} ({describe_procedure(self._outcome)})"
@@ -95,7 +114,22 @@ class HTest(SampleResult):
 
     @property
     def df(self) -> int | None:
-        return self._outcome.df
+        return self._common_association.df if self._common_association else self._outcome.df
+
+    @property
+    def shape(self) -> Shape | None:
+        return self._estimate.shape if self.pvalue <= 1 - self.conf_level else None
+
+    @property
+    def _correlation(self) -> Correlation | None:
+        measure = self._estimate.measure
+        return measure if isinstance(measure, Correlation) else None
+
+    @cached_property
+    def _common_association(self) -> CommonAssociation | None:
+        sample, is_stratified = self._sample, self.plan.route == "strata" and not self._correlation
+        is_table = sample.x.is_unordered and sample.y.is_unordered
+        return compute_common_association(sample) if is_stratified and is_table else None
 
     @cached_property
     def null_distribution(self) -> FloatArray:
@@ -113,10 +147,32 @@ class HTest(SampleResult):
 
     @property
     def _summary(self) -> str:
-        df = "" if self.df is None else f", df = {self.df}"
-        statistic = printing.format_number(self.statistic, 5)
-        pvalue = printing.format_pvalue(self.pvalue)
-        return f"{self._outcome.symbol} = {statistic}{df}, p-value {pvalue}"
+        outcome = self._outcome
+        statistics = {outcome.symbol: self.statistic}
+        if outcome.symbol == "Z" and outcome.df:
+            statistics["M^2"] = self.statistic**2
+        return _format_test(statistics, outcome.df, self.pvalue)
+
+    @property
+    def _descriptions(self) -> dict[str, str]:
+        """The labelled lines between the hypotheses and the interval."""
+        lines, sample = {}, self._sample
+        if association := self._common_association:
+            lines["Cochran-Mantel-Haenszel, for an effect common to the strata"] = _format_test(
+                {"M^2": association.statistic}, association.df, association.pvalue
+            )
+        if self.shape and sample.x.has_order and sample.y.has_order:
+            is_maximal = self._estimate.name == "maximal"
+            count = count_decisive_rows(self._estimate.effect, sample.n) if is_maximal else 0
+            lines["shape"] = describe_shape(self.shape, sample, count)
+        return lines
+
+    @property
+    def _alternative(self) -> str:
+        if self._correlation is None:
+            return f"true {self._estimate.name} correlation is greater than 0"
+        relation = ("less than", "not equal to", "greater than")[self._correlation.direction + 1]
+        return f"true correlation is {relation} 0"
 
     @property
     @override
@@ -126,7 +182,12 @@ class HTest(SampleResult):
 
     @property
     def _hypothesis(self) -> str:
-        names = self._outcome.mutual_name
+        names, sample = self._outcome.mutual_name, self._sample
+        if self._correlation:
+            x, y = map(name_direction, (sample.x, sample.y))
+            is_linear = self.plan.route == "regression" and sample.x.design.times is None
+            method = " (by linear regression)" * is_linear
+            return f"{y} is uncorrelated with {x}{self.plan.conditions}{method}"
         return f"{names} are mutually independent" if names else self.plan.hypothesis
 
     @property
@@ -138,6 +199,8 @@ class HTest(SampleResult):
                 "The conditions determine one of the variables, so the data contain no evidence "
                 "for or against a relation. Condition on less."
             )
+        if self._correlation:
+            return ""
         if is_significant and low == 0:
             return (
                 "The test rejects independence, but the interval includes 0. The dependence is too "
@@ -171,6 +234,7 @@ class HTest(SampleResult):
             "estimate": self.estimate,
             "conf_low": low,
             "conf_high": high,
+            "shape": self.shape,
             "df": nan if self.df is None else self.df,
             "n_obs": self.n_obs,
             "n_dropped": self.n_dropped,
@@ -203,12 +267,13 @@ class HTest(SampleResult):
     def plot(self) -> "Figure":
         """Draw the data, the transformations that correlate best, and the null distribution.
 
-        For two single columns, the significant cells of `locate_dependence` are outlined.
+        With `given` or times, the data are adjusted, and a curve shows the mean of y. Otherwise,
+        for two single columns, the significant cells of `locate_dependence` are outlined.
 
         Returns
         -------
         matplotlib.figure.Figure
-            A figure with four panels.
+            A figure with four panels, and for series two more with a time axis.
 
         Examples
         --------
@@ -218,9 +283,7 @@ class HTest(SampleResult):
         """
         from depstat.results.plots import draw_null_distribution, outline_cells, plot_relation
 
-        figure = plot_relation(
-            self._sample, self._estimate.effect, self.method, has_null_panel=True
-        )
+        figure = plot_relation(self.plan, self._estimate.effect, self.method, has_null_panel=True)
         sample = self._sample
         if (
             sample.given is None
@@ -238,17 +301,18 @@ class HTest(SampleResult):
         return figure
 
     def __repr__(self) -> str:
-        name = self._estimate.name
+        signed = self._correlation
+        name = signed.coefficient_symbol if signed else f"{self._estimate.name} cor"
+        descriptions = (f"{label}: {text}" for label, text in self._descriptions.items())
         lines = [
             *printing.format_heading(self.method),
             f"data:  {self._data_text}",
             *([f"design:  {self.plan.design}"] if self.plan.design else []),
             self._summary,
             f"null hypothesis: {self._hypothesis}",
-            f"alternative hypothesis: true {name} correlation is greater than 0",
-            *printing.format_estimate_lines(
-                f"{name} cor", self.estimate, self.conf_int, self.conf_level
-            ),
+            f"alternative hypothesis: {self._alternative}",
+            *(line for text in descriptions for line in printing.wrap_text(text, 3)),
+            *printing.format_estimate_lines(name, self.estimate, self.conf_int, self.conf_level),
         ]
         if self._note:
             lines += [*textwrap.wrap(f"NOTE: {self._note}", 79), ""]
@@ -260,6 +324,8 @@ class HTest(SampleResult):
         rows = [("data", self._data_text), ("test", self._summary), *numbers]
         remarks = {
             "null hypothesis": self._hypothesis,
+            **({"alternative hypothesis": self._alternative} if self._correlation else {}),
+            **self._descriptions,
             "design": self.plan.design,
             "note": self._note,
         }

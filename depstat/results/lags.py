@@ -23,7 +23,7 @@ class LagResult(printing.TableResult):
     p_adjust: str
     conf_level: float
     _title: str
-    _names: tuple[str, str]
+    _names: tuple[str, ...]  # of x, y and the conditions
     _columns: dict[str, Any]
     _estimates: list[DeferredEstimate]
 
@@ -52,7 +52,8 @@ class LagResult(printing.TableResult):
     def _summary(self) -> printing.Summary:
         tests = pd.DataFrame(self._columns)
         lines = [
-            f"data:  {self._names[0]}[t] and {self._names[1]}[t + lag]",
+            f"data:  {self._names[0]}[t] and {self._names[1]}[t + lag]"
+            + f" given {self._names[2]}" * bool(self._names[2]),
             f"{len(tests)} lags tested, {(tests['pvalue_adjusted'] < 0.05).sum()} with an adjusted "
             "p-value below 0.05",
             f"P value adjustment method: {self.p_adjust}",
@@ -99,10 +100,10 @@ class LagResult(printing.TableResult):
             ax.plot(
                 rows["lag"], rows["estimate"], "o", color=color, label=name, clip_on=not len(rows)
             )
-        x, y = (escape_label(name, 30) for name in self._names)
-        ax.set(
-            xlabel=f"lag, in {x}[t] and {y}[t + lag]", ylabel="maximal correlation", ylim=(0, None)
-        )
+        x, y = (escape_label(name, 30) for name in self._names[:2])
+        name = self._estimates[0].name
+        ax.set(xlabel=f"lag, in {x}[t] and {y}[t + lag]", ylabel=f"{name} correlation")
+        ax.set_ylim(bottom=0 if name == "maximal" else None)
         ax.locator_params(axis="x", integer=True)
         ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
         hide_spines(ax)

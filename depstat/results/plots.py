@@ -4,20 +4,30 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import scipy
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateConverter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from depstat.backend import FloatArray, IntArray
+from depstat.conditioning.transformations import RESIDUAL_PREFIX, standardize_values
 from depstat.data import Column, Sample, Variable
+from depstat.data.column import find_levels
+from depstat.data.design import Design
 from depstat.data.strata import GROUP_POLICY
 from depstat.effect import Effect
+from depstat.effect.adjusted_pair import AdjustedPair, build_adjusted_pair
+from depstat.features.ranks import compute_midranks
 from depstat.localization import partition_column
+from depstat.planning import AnalysisPlan
 
 BLUE, RED, GREY = "#2b6cb0", "#c53030", "#a0aec0"
 MAX_POINTS = 4000
+MAX_SERIES_POINTS = 20_000
+MAX_LINES = 100
 MAX_TICKS = 20
+MIN_MONOTONE_SHARE = 0.9  # the rest is mostly the ripple of a finite cosine series
 
 
 def escape_label(text: object, width: int = 60) -> str:
@@ -52,20 +62,35 @@ def hide_spines(ax: Axes) -> None:
 
 
 def plot_relation(
-    sample: Sample, effect: Effect, title: str, has_null_panel: bool = False
+    plan: AnalysisPlan, effect: Effect, title: str, has_null_panel: bool = False
 ) -> Figure:
-    """Draw the data and both transformations, with an empty fourth panel if `has_null_panel`."""
-    shape, size = ((2, 2), (9.5, 7.5)) if has_null_panel else ((1, 3), (12.5, 4))
-    figure, grid = plt.subplots(*shape, figsize=size, layout="constrained")
-    data, left, right = grid.flat[:3]
+    """Draw the data and both transformations, with an empty fourth panel if `has_null_panel`.
+
+    Series get a further panel for each variable, against the time.
+    """
+    sample, (row_count, column_count) = plan.sample, (2, 2) if has_null_panel else (1, 3)
+    series = [v for v in (sample.x, sample.y) if plan.declared_design.times is not None]
+    size = (9.5, 7.5 + 1.5 * len(series)) if has_null_panel else (12.5, 4 + 1.5 * len(series))
+    figure = plt.figure(figsize=size, layout="constrained")
+    ratios = [1] * len(series) + [2.4] * row_count
+    grid = figure.add_gridspec(len(ratios), column_count, height_ratios=ratios)
+    data, left, right, *_ = (
+        figure.add_subplot(grid[len(series) + row, column])
+        for row, column in np.ndindex(row_count, column_count)
+    )
+    for index, variable in enumerate(series):
+        _draw_series(figure.add_subplot(grid[index, :]), variable.columns[0], plan.declared_design)
     f, g = effect.get_transformations()
-    _draw_data(data, sample, f, g, _select_rows(sample.x, f))
+    if plan.adjusted_for and (pair := build_adjusted_pair(plan)):
+        _draw_adjusted_data(data, pair, plan)
+    else:
+        _draw_data(data, sample, f, g, _select_rows(sample.x, f))
     x, y = sample.x, sample.y
     if adjustment := effect.adjustment:
         (x, y), f, g = adjustment.variables, f[adjustment.order], g[adjustment.order]
     _draw_transformation(left, x, f, _select_rows(x, f), "f")
     _draw_transformation(right, y, g, _select_rows(y, g), "g")
-    for ax in grid.flat:
+    for ax in figure.axes:
         hide_spines(ax)
     subtitle = f"{escape_label(sample.name, 70)}: maximal correlation {effect.estimate:.2f}"
     figure.suptitle(f"{escape_label(title, 110)}\n{subtitle}", fontsize=11)
@@ -125,6 +150,53 @@ def _draw_data(ax: Axes, sample: Sample, f: FloatArray, g: FloatArray, rows: Int
     ax.set_title(f"Data{part}", fontsize=10)
 
 
+def _draw_adjusted_data(ax: Axes, pair: AdjustedPair, plan: AnalysisPlan) -> None:
+    """Draw the residuals of y along x or its residuals, with their local means."""
+    y = pair.compute_residuals(standardize_values(pair.y))
+    y /= y.std() or 1
+    rows = _select_rows(Variable((pair.x,)), y)
+    _draw_scatter(ax, _map_to_axis(ax.xaxis, pair.x, rows, jitter=0), y[rows])
+    (codes, counts, _), weights = (
+        pair.x.levels,
+        np.ones(len(y)) if pair.weights is None else pair.weights,
+    )
+    sums, totals = (np.bincount(codes, values) for values in (y * weights, weights))
+    if GROUP_POLICY.is_discrete(pair.x):
+        ax.plot(sums / totals, "o-", color=RED)
+    else:
+        # A Gaussian kernel on the ranks, with the rate of Silverman's bandwidth.
+        ranks = compute_midranks(counts)
+        levels = np.unique(
+            np.searchsorted(ranks, np.linspace(0.02, 0.98, 60)).clip(max=len(ranks) - 1)
+        )
+        kernels = (
+            np.exp(-(((ranks - u) / (0.2 * len(y) ** -0.2)) ** 2) / 2) for u in ranks[levels]
+        )
+        curve = [kernel @ sums / (kernel @ totals) for kernel in kernels]
+        ax.plot(pair.x.decode_values(pair.x.levels.values[levels]), curve, color=RED, linewidth=2)
+    name = RESIDUAL_PREFIX + pair.y.name.removeprefix(RESIDUAL_PREFIX)
+    ax.set_ylabel(f"{escape_label(name, 40)} (standard deviations)")
+    ax.set_title(f"Data, {escape_label(plan.conditions.removeprefix(', '), 55)}", fontsize=10)
+
+
+def _draw_series(ax: Axes, column: Column, design: Design) -> None:
+    """Draw a line for each cluster, or points where a line would mislead."""
+    assert design.times is not None
+    kind: Any = "number" if design.time_unit is None else "date"
+    time = Column("time", kind, design.times, unit=design.time_unit)
+    clusters = np.zeros(len(time.data), np.intp) if design.clusters is None else design.clusters
+    rows = np.lexsort((time.data, clusters))[:: len(clusters) // MAX_SERIES_POINTS + 1]
+    x, y = _map_to_axis(ax.xaxis, time, rows), _map_to_axis(ax.yaxis, column, rows)
+    ax.set_ylabel(escape_label(column.name, 20))
+    starts = np.flatnonzero(np.diff(clusters[rows])) + 1
+    is_repeated = np.count_nonzero(np.diff(time.data[rows]) == 0) > len(starts)
+    if is_repeated or len(starts) > MAX_LINES or not Variable((column,)).has_order:
+        _draw_scatter(ax, x, y)
+        return
+    for a, b in zip(np.split(x, starts), np.split(y, starts), strict=True):
+        ax.plot(a, b, color=BLUE, linewidth=0.8, alpha=0.5 if len(starts) else 1)
+
+
 def _draw_table(ax: Axes, x: Column, y: Column, rows: IntArray) -> None:
     a, b = _map_to_axis(ax.xaxis, x, rows), _map_to_axis(ax.yaxis, y, rows)
     counts = np.zeros((y.n_levels, x.n_levels))
@@ -180,6 +252,8 @@ def _draw_transformation(
 ) -> None:
     # Of several columns, show the one that accounts for most of the transformation.
     column = max(variable.columns, key=lambda c: _compute_explained_variance(c, scores[rows], rows))
+    if variable.has_order:
+        scores = _remove_ripples(column, scores)
     if len(variable.columns) == 1 and GROUP_POLICY.is_discrete(column):
         rows = np.flatnonzero(~np.isnan(scores))
         positions = _map_to_axis(ax.xaxis, column, rows)
@@ -191,6 +265,17 @@ def _draw_transformation(
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.set_ylabel(f"{letter}({escape_label(variable.name, 45)})")
     ax.set_title(f"Best transformation {letter}", fontsize=10)
+
+
+def _remove_ripples(column: Column, scores: FloatArray) -> FloatArray:
+    """Return the monotone fit to `scores` if it has nearly all of their variance."""
+    rows, fitted = ~np.isnan(scores), scores.copy()
+    codes, counts, _ = find_levels(column.levels.codes[rows])
+    means = np.bincount(codes, values := scores[rows]) / counts
+    is_increasing = (codes - codes.mean()) @ values > 0
+    fit = scipy.optimize.isotonic_regression(means, weights=counts, increasing=is_increasing)
+    fitted[rows] = fit.x[codes]
+    return fitted if fitted[rows].var() >= MIN_MONOTONE_SHARE * values.var() else scores
 
 
 def _compute_explained_variance(column: Column, scores: FloatArray, rows: IntArray) -> float:

@@ -100,6 +100,8 @@ class Summary(NamedTuple):
     lines: list[str]
     table: "pd.DataFrame"
     notes: list[str]
+    sections: tuple[tuple[str, "pd.DataFrame"], ...] = ()
+    """Further tables, each with its caption."""
 
 
 class TableResult:
@@ -109,12 +111,16 @@ class TableResult:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        title, lines, table, notes = self._summary()
+        title, lines, table, notes, sections = self._summary()
         body = [table.to_string(index=False, na_rep=""), ""] if len(table) else []
+        for caption, section in sections:
+            body += [caption, section.to_string(index=False, na_rep=""), ""]
         return "\n".join([*format_heading(title), *lines, "", *body, *notes])
 
     def _repr_html_(self) -> str:
-        title, lines, table, notes = self._summary()
+        title, lines, table, notes, sections = self._summary()
         before, after = ("".join(f"<p>{escape(t)}</p>" for t in texts) for texts in (lines, notes))
         body = table.to_html(index=False, na_rep="")
+        for caption, section in sections:
+            body += f"<p>{escape(caption)}</p>{section.to_html(index=False, na_rep='')}"
         return wrap_html(f"<p><strong>{escape(title)}</strong></p>{before}{body}{after}")

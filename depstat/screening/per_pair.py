@@ -1,9 +1,10 @@
 """Tests and estimates of one pair at a time, scheduled over joblib's workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import nan
+from operator import attrgetter
 from typing import Any
 
 __lazy_modules__ = ["pandas"]
@@ -11,11 +12,12 @@ __lazy_modules__ = ["pandas"]
 import numpy as np
 import pandas as pd
 
-from depstat.backend import FloatArray, IntArray
+from depstat.backend import IntArray
 from depstat.data.column_store import ColumnStore
+from depstat.effect.correlation import compute_correlation
 from depstat.effect.deferred import DeferredEstimate
 from depstat.inference import ResamplingBudget, plan_test, run_test
-from depstat.measures import Measure
+from depstat.measures import Measure, Spearman
 from depstat.parallel import run_tasks
 from depstat.planning import plan_analysis
 from depstat.validation import UntestableError
@@ -23,6 +25,16 @@ from depstat.validation import UntestableError
 MIN_THREADED_ROWS = 20_000  # with fewer rows, the interpreter dominates and holds the GIL
 MIN_MULTIPROCESS_PAIRS = 2000  # fewer pairs finish before a process has started
 TEST_COLUMNS = ["statistic", "pvalue", "n_obs", "method", "note"]
+
+DESCRIPTIONS: dict[str, tuple[list[str], Callable[[DeferredEstimate], Sequence[Any]]]] = {
+    "estimate": (["estimate", "conf_low", "conf_high"], attrgetter("values")),
+    "spearman": (["spearman"], lambda e: [compute_correlation(Spearman(), e.plan)]),
+    "shape": (["shape"], lambda estimate: [estimate.shape]),
+    "nonmonotone": (
+        ["nonmonotone", "nonmonotone_low", "nonmonotone_high"],
+        attrgetter("nonmonotone"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -38,12 +50,13 @@ class PairScheduler:
         rows = self._map_pairs(partial(_test_pair, measure, budget, seed), pairs, measure.holds_gil)
         return pd.DataFrame(rows, columns=TEST_COLUMNS)
 
-    def compute_estimates(
-        self, measure: Measure | None, conf_level: float, pairs: IntArray
-    ) -> FloatArray:
-        """Return the (m, 3) estimates and confidence limits of (m, 2) `pairs`."""
-        rows = self._map_pairs(partial(_estimate_pair, measure, conf_level), pairs, holds_gil=False)
-        return np.array(rows, dtype=float).reshape(-1, 3)
+    def describe_pairs(
+        self, measure: Measure | None, conf_level: float, pairs: IntArray, names: Sequence[str]
+    ) -> pd.DataFrame:
+        """Return the columns `names` of `DESCRIPTIONS`, for (m, 2) `pairs`."""
+        describe = partial(_describe_pair, measure, conf_level, names)
+        columns = [column for name in names for column in DESCRIPTIONS[name][0]]
+        return pd.DataFrame(self._map_pairs(describe, pairs, holds_gil=False), columns=columns)
 
     def _map_pairs(
         self, function: Callable[[ColumnStore, int, int], Any], pairs: IntArray, holds_gil: bool
@@ -81,13 +94,19 @@ def _test_pair(
     return outcome.statistic, outcome.pvalue, n, outcome.measure_name, ""
 
 
-def _estimate_pair(
-    measure: Measure | None, conf_level: float, store: ColumnStore, i: int, j: int
-) -> tuple[float, float, float]:
-    sample = store.build_sample(i, j)
-    try:
-        return DeferredEstimate(plan_analysis(sample), conf_level, measure).values
-    except (
-        UntestableError
-    ):  # a `method` function can test data beyond the size limits of the estimate
-        return nan, nan, nan
+def _describe_pair(
+    measure: Measure | None,
+    conf_level: float,
+    names: Sequence[str],
+    store: ColumnStore,
+    i: int,
+    j: int,
+) -> list[Any]:
+    estimate = DeferredEstimate(plan_analysis(store.build_sample(i, j)), conf_level, measure)
+    row: list[Any] = []
+    for columns, get_values in map(DESCRIPTIONS.__getitem__, names):
+        try:
+            row += get_values(estimate)
+        except UntestableError:  # labels have no ranks, and a `method` function has no size limits
+            row += [nan] * len(columns)
+    return row

@@ -11,6 +11,7 @@ import pandas as pd
 from depstat.backend import Backend, IntArray
 from depstat.inference import ResamplingBudget
 from depstat.inference.budget import SharedNulls
+from depstat.measures.correlation import Correlation
 from depstat.measures.protocols import Measure, SupportsMoments
 from depstat.multiple_testing import (
     TRUNCATABLE_ADJUSTMENTS,
@@ -25,7 +26,11 @@ MAX_PAIRS = 500_000_000
 MAX_KEPT_PAIRS = 50_000_000
 MAX_UNTILED_PAIRS = 2_000_000
 MOMENT_BUDGET = ResamplingBudget(
-    max_exceedances=20, max_operations=1e9, max_tail_correction=4, orients_rows=False
+    max_exceedances=20,
+    max_operations=1e9,
+    max_tail_correction=4,
+    orients_rows=False,
+    max_accurate_z=6.5,
 )
 
 
@@ -47,7 +52,9 @@ class Screen:
     def run_tests(self, seed: int) -> ScreenTests:
         store, threshold = self.scheduler.store, self._get_raw_threshold()
         budget = replace(MOMENT_BUDGET, shared_nulls=SharedNulls(seed))
-        if not isinstance(self.measure, SupportsMoments):  # the floor must survive adjustment
+        if not isinstance(
+            self.measure, SupportsMoments | Correlation
+        ):  # the floor must survive adjustment
             budget = ResamplingBudget(max(9999, 100 * store.pair_count), max_exceedances=20)
         groups = group_columns(store, self.measure, self.backend)
         untiled = self._list_untiled_pairs([i for group in groups for i in group.indices])

@@ -36,6 +36,13 @@ MIN_IDENTIFIED_SHARE = 0.01  # of a regressor's variance, which a season must le
 WEIGHTED_PERIOD_LENGTH = 4  # times that are averaged, so that survey weights can act
 
 
+class TimeTerms(NamedTuple):
+    """The nuisance terms of a regression on a fixed regressor."""
+
+    detrend: bool = False
+    is_by_unit: bool = False
+
+
 class RegressorFit(NamedTuple):
     test: GLSTest
     pvalue: float
@@ -55,9 +62,9 @@ def find_periods(design: Design, *, is_by_unit: bool) -> Levels:
     return find_levels(find_levels(design.clusters).codes * len(times.counts) + times.codes)
 
 
-def fit_fixed_regressor(sample: Sample, *, detrend: bool, is_by_unit: bool) -> RegressorFit | None:
+def fit_fixed_regressor(sample: Sample, terms: TimeTerms) -> RegressorFit | None:
     """Return the most significant regression of y on x, or None if either has no variation left."""
-    model, best = _TimeRegression(sample, detrend, is_by_unit), None
+    model, best = _TimeRegression(sample, *terms), None
     columns = sample.y.nonconstant.columns
     for column in columns:
         for response, share in model.iter_responses(column):
@@ -66,10 +73,22 @@ def fit_fixed_regressor(sample: Sample, *, detrend: bool, is_by_unit: bool) -> R
     return best and best._replace(pvalue=min(best.pvalue, 1.0))
 
 
+def fit_fixed_slope(
+    sample: Sample, terms: TimeTerms, x_scores: FloatArray, y_scores: FloatArray
+) -> tuple[RegressorFit, FloatArray] | None:
+    """Return the linear regression of `y_scores` on `x_scores`, and the adjusted `x_scores`."""
+    model = _TimeRegression(sample, *terms, x_scores)
+    fit = next(model.iter_fits(y_scores, 1), None)
+    return fit and (fit, model.remove_nuisance(x_scores, model.select_nuisance(y_scores)))
+
+
 class _TimeRegression:
     """The regressors and nuisance terms of the rows, and their means at each time."""
 
-    def __init__(self, sample: Sample, detrend: bool, is_by_unit: bool) -> None:
+    def __init__(
+        self, sample: Sample, detrend: bool, is_by_unit: bool, scores: FloatArray | None = None
+    ) -> None:
+        """`scores` replaces the regressors of x."""
         design, n = sample.x.design, sample.n
         assert design.times is not None
         times, weights = find_periods(design, is_by_unit=is_by_unit), design.sample_weights
@@ -93,6 +112,7 @@ class _TimeRegression:
         if detrend:
             terms.append(self._timeline.steps[:, None])
         blocks = _build_regressors(sample.x, 1 / times.counts[times.codes], uses_ranks=not detrend)
+        blocks = blocks if scores is None else iter([scores[:, None]])
         self._blocks = [self._average @ self._rows.compute_residuals(b).round(10) for b in blocks]
         self._nuisance = self._intercept.add_terms(np.hstack(terms))
         for season in list_declared_seasons(self._timeline, design.periods):
@@ -118,24 +138,24 @@ class _TimeRegression:
         residuals = model.compute_residuals(self._average @ targets)
         values = targets[:, select_transformation(residuals, log_jacobians, np.zeros(1, np.intp))]
         yield values, 1 - SCALE_SHARE
-        yield abs(self._remove_nuisance(values, self._select_nuisance(values))), SCALE_SHARE
+        yield abs(self.remove_nuisance(values, self.select_nuisance(values))), SCALE_SHARE
 
-    def _select_nuisance(self, values: FloatArray) -> Projection:
+    def select_nuisance(self, values: FloatArray) -> Projection:
         means = self._average @ values
         residuals = self._intercept.add_terms(self._blocks[0]).compute_residuals(means)
         model = self._add_season(self._nuisance, select_season(residuals, self._timeline))
         residuals = model.add_terms(self._blocks[0]).compute_residuals(means)
         return self._add_season(model, build_cycle_terms(residuals, self._timeline.steps))
 
-    def _remove_nuisance(self, values: FloatArray, nuisance: Projection) -> FloatArray:
+    def remove_nuisance(self, values: FloatArray, nuisance: Projection) -> FloatArray:
         means = self._average @ (values := self._rows.compute_residuals(values))
         return values - (means - nuisance.compute_residuals(means))[self._codes]
 
     def iter_fits(self, values: FloatArray, share: float) -> Iterator[RegressorFit]:
-        model = nuisance = self._select_nuisance(values)
-        response, start = self._remove_nuisance(values, nuisance), nuisance.basis.shape[1]
+        model = nuisance = self.select_nuisance(values)
+        response, start = self.remove_nuisance(values, nuisance), nuisance.basis.shape[1]
         shares: dict[int, float] = {}
-        for block, degree_share in zip(self._blocks, DEGREE_SHARES.values(), strict=True):
+        for block, degree_share in zip(self._blocks, DEGREE_SHARES.values(), strict=False):
             extended = model.add_terms(block)
             size = extended.basis.shape[1] - start
             if size * MIN_TIMES_PER_TERM <= nuisance.residual_df or model is nuisance:

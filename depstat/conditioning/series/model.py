@@ -71,6 +71,17 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
         projection, breaks = add_trends(projection, modeled, timeline.steps)
     values = {column: projection.compute_residuals(series) for column, series in values.items()}
     continuous = {column: series for column, series in values.items() if has_few_ties(column)}
+    if design.has_lagged_response:  # if one side is white noise, the products are uncorrelated
+        side = min(
+            variables,
+            key=lambda v: max(compute_persistence(values.get(c, c.data)) for c in v.columns),
+        )
+        filtered = {
+            c: compute_innovations(continuous[c], starts) for c in side.columns if c in continuous
+        }
+        sides = [replace_columns(variable, continuous | filtered) for variable in variables]
+        base = replace(base, variables=sides, projection=projection, blocks=None)
+        return apply_weights([base], design)
     if not design.detrend:  # innovations would lack the trend, and shifts cannot show one
         sides = [replace_columns(v, continuous) for v in variables]
         count = np.clip(n // MIN_BLOCK_ROWS, MIN_RELIABLE_CLUSTERS, TIME_BLOCK_COUNT)
@@ -99,7 +110,7 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
     if is_filtered and is_testable:
         sides = [replace_columns(v, {c: values[c] for c in continuous}) for v in variables]
         is_estimable = persistence < n / MIN_ESTIMATE_ROWS_PER_PERSISTENCE
-        levels = replace(base, variables=sides, projection=projection)
+        levels = replace(base, variables=sides, projection=projection, has_own_past=True)
         adjustments.insert(0 if is_estimable else 1, levels)
     return apply_weights(adjustments, design)
 
