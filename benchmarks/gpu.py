@@ -12,6 +12,7 @@ import threadpoolctl
 import torch
 
 import depstat as ds
+from benchmarks.real_tables import simulate_columns
 from benchmarks.timing import main
 
 rng = np.random.default_rng(0)
@@ -58,15 +59,20 @@ def resampling():
 
 def screen():
     """Job | One thread | All cores | GPU | Over one | Over all | Difference"""
-    compare_devices(
-        "Screen of 2,000 columns of 1,000 rows",
-        partial(run_screen, rng.normal(size=(1000, 2000))),
-        lambda result: result.tidy(estimates=False).pvalue.to_numpy(),
-    )
+    for kind in ("normal", "sparse counts", "5% missing", "labels"):
+        compare_devices(
+            f"Screen of 300 columns of 1,000 rows, {kind}",
+            partial(run_screen, simulate_columns(rng, kind, 1000, 300)),
+            lambda result: result.tidy(estimates=False).statistic.to_numpy(),
+        )
 
 
 def wide_screen():
-    """A screen that keeps the significant pairs only"""
+    """Screens of 1,000 rows on the GPU alone"""
+    for kind in ("normal", "sparse counts", "5% missing"):
+        data = simulate_columns(rng, kind, 1000, 2000)
+        seconds = min(time_call(partial(run_screen, data), device="cuda")[0] for _ in range(2))
+        print(f"2,000 columns, {kind}: {seconds:.2f} s", flush=True)
     data = rng.normal(size=(1000, 20_000))
     data[:, :100] += data[:, 100:200] ** 2
     torch.cuda.reset_peak_memory_stats()

@@ -122,13 +122,6 @@ def take_rows(array: Array, indices: Array) -> Array:
     return array.take(indices, axis=0) if isinstance(array, np.ndarray) else array[indices]
 
 
-def log_sum_exp(values: Array) -> Array:
-    """Reduce the last axis. scipy's version has more overhead than the statistics that use it."""
-    xp = get_namespace(values)
-    maximum = xp.max(values, axis=-1, keepdims=True)
-    return xp.log(xp.sum(xp.exp(values - maximum), axis=-1)) + maximum[..., 0]
-
-
 def iter_chunks(length: int, item_size: int, chunk_size: int = CPU_CHUNK_SIZE) -> Iterator[slice]:
     """Yield slices over `length` items of `item_size` elements, about `chunk_size` at a time."""
     step = max(1, chunk_size // max(1, item_size))

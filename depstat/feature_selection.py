@@ -6,11 +6,10 @@ __lazy_modules__ = ["narwhals"]
 
 import narwhals as nw
 import numpy as np
-import scipy
 
 from depstat.backend import FloatArray, Seed
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
-from depstat.effect.estimate import estimate_pooled_effect
+from depstat.effect.estimate import estimate_effect, estimate_pooled_effect
 from depstat.pairwise import pairwise_test
 from depstat.planning import plan_analysis
 from depstat.results.pairwise import PairwiseResult
@@ -93,7 +92,7 @@ def select_features(
         if (adjusted := pvalues[best] * len(remaining)) > sig_level:
             break
         plan = plan_analysis(screen._store.build_sample(best, len(remaining)))
-        gain = estimate_pooled_effect(plan, 0.95)
+        gain = (estimate_pooled_effect if given else estimate_effect)(plan, 0.95)
         selected.append(remaining.pop(best))
         numbers = pvalues[best], adjusted, gain.estimate, gain.low, gain.high, plan.sample.n
         steps.append((names[selected[-1]], *numbers))
@@ -101,7 +100,7 @@ def select_features(
 
 
 def _split_arguments(X: Any, y: Any) -> tuple[NamedColumns, NamedColumns]:
-    features = split_columns(X.toarray() if scipy.sparse.issparse(X) else X, "X")
+    features = split_columns(X, "X")
     target = split_columns(y, "y")
     if len(target) != 1:
         raise ValueError(f"`y` has {len(target)} columns. Give one target.")
@@ -115,7 +114,9 @@ def _screen_columns(
     features: NamedColumns, target: NamedColumns, given: NamedColumns, rng: Seed
 ) -> PairwiseResult:
     against = {f"{target[0][0]} (target)": target[0][1]}
-    return pairwise_test(dict(features), against=against, given=dict(given) or None, rng=rng)
+    return pairwise_test(
+        dict(features), against=against, given=dict(given) or None, p_adjust="none", rng=rng
+    )
 
 
 def _compute_scores(

@@ -1,12 +1,14 @@
 """The test of independence, and the effect size to report with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from depstat.backend import Seed, create_backend
 from depstat.data import read_sample
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.formula import is_one_sided
+from depstat.data.table import convert_numeric_labels
 from depstat.effect import estimate_effect
 from depstat.effect.deferred import DeferredEstimate
 from depstat.features.ranks import get_rank_cells
@@ -138,6 +140,10 @@ def independence_test(
         design_arguments=design,
         is_mutual=is_mutual,
     )
+    if table is not None and isinstance(measure, Correlation):
+        sample = replace(
+            sample, x=convert_numeric_labels(sample.x), y=convert_numeric_labels(sample.y)
+        )
     sample.warn_if_constant()
     if n_jobs not in (None, 1) and sample.given is None:
         map_in_threads(get_rank_cells, sample.x.columns + sample.y.columns, n_jobs)

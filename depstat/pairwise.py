@@ -104,7 +104,7 @@ def pairwise_test(
     design = DesignArguments(time, cluster, freq_weights, sample_weight, detrend, period)
     store = ColumnStore(data, against, given, design)
     if n_jobs not in (None, 1) and not store.is_conditional:
-        variables = store.get_complete_variables().values()
+        variables = store.get_complete_variables()
         map_in_threads(get_rank_cells, [variable.columns[0] for variable in variables], n_jobs)
     scheduler = PairScheduler(store, n_jobs, progress)
     tests = Screen(scheduler, measure, p_adjust, max_pvalue, backend).run_tests(seed)

@@ -36,7 +36,7 @@ pairs.nlargest(4, "nonmonotone")[columns].round(2)
 # pair on each other column. Whether such a column is a cause or a consequence is not in the data.
 
 # %%
-screen.get_confounders("income", "vote").iloc[:4, :6].round(3)
+screen.get_confounders("income", "vote").iloc[:4, :7].round(3)
 
 # %% [markdown]
 # Party identification explains nearly all of it. A signed test bounds what remains within parties.

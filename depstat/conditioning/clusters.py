@@ -42,7 +42,7 @@ def fit_cluster_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adj
             for side in (sample.x.columns, sample.y.columns)
         )
         # A cluster's mean contains the future of a lagged response (Nickell 1981).
-        varies &= not design.has_lagged_response
+        varies &= not design.lagged_responses
         if varies and (within := _add_factor(base.projection, clusters)) is not base.projection:
             sides = sample.x.permute(base.order), sample.y.permute(base.order)
             is_blocked = any(is_balanced(side, clusters) for side in sides)

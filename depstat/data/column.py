@@ -15,6 +15,7 @@ from depstat.backend import FloatArray, IntArray
 from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.validation import UntestableError
 
+MIN_PROBED_ROWS = 4096
 MAX_ROWS = 50_000_000
 LAG_PAIR = r"(lag\(.+, )(\d+)(?::(\d+))?\)\n\1(\d+)\)"
 type Kind = Literal["number", "date", "ordered", "nominal"]
@@ -43,6 +44,11 @@ class Levels(NamedTuple):
         return np.sort(self.codes << 32 | np.arange(len(self.codes))) & (2**32 - 1)
 
 
+def _has_many_ties(data: NDArray[Any]) -> bool:
+    probe = np.sort(data[:: len(data) // 256])
+    return data.dtype.kind in "if" and bool(np.mean(probe[1:] == probe[:-1]) > 1 / 4)
+
+
 def find_levels(data: NDArray[Any], freq_weights: IntArray | None = None) -> Levels:
     if data.dtype.kind == "i" and len(data) and int(data.max()) - int(data.min()) <= len(data):
         minimum = data.min()
@@ -51,6 +57,11 @@ def find_levels(data: NDArray[Any], freq_weights: IntArray | None = None) -> Lev
         is_used = counts > 0
         codes = shifted if is_used.all() else (np.cumsum(is_used) - 1)[shifted]
         return Levels(codes, counts[is_used], np.flatnonzero(is_used) + minimum)
+    if len(data) >= MIN_PROBED_ROWS and _has_many_ties(data):
+        ordered = np.sort(data)  # an indirect sort is slow on long runs of equal values
+        values = ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
+        codes = values.searchsorted(data)
+        return Levels(codes, np.bincount(codes, freq_weights).astype(np.int64), values)
     order = data.argsort()
     ordered = data[order]
     is_tied, codes = ordered[1:] == ordered[:-1], np.empty(len(data), dtype=np.intp)

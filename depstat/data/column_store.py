@@ -1,6 +1,7 @@
 """The columns of a frame, each read once, for a screen of their pairs."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property, lru_cache, reduce
 from typing import Any
 
@@ -11,7 +12,13 @@ import pandas as pd
 
 from depstat.backend import IntArray
 from depstat.data.column import MAX_ROWS, Column, Variable
-from depstat.data.containers import NamedColumns, RawColumn, check_aligned, split_columns
+from depstat.data.containers import (
+    NamedColumns,
+    RawColumn,
+    SparseColumn,
+    check_aligned,
+    split_columns,
+)
 from depstat.data.design import INDEPENDENT_ROWS
 from depstat.data.design_arguments import DesignArguments
 from depstat.data.labels import check_shared_labels
@@ -20,7 +27,7 @@ from depstat.data.sample import Sample, apply_weights, attach_design, check_size
 from depstat.data.selection import resolve_columns
 from depstat.validation import UntestableError
 
-MAX_CACHED_ROWS = 10**7
+MAX_CACHED_ROWS = 3 * 10**6  # about 100 MB
 GIVEN_INDEX = -1
 
 
@@ -64,7 +71,9 @@ class ColumnStore:
             )
         self.errors: dict[int, str] = {}
         self._variables: dict[int, Variable] = {}
+        self._sparse_columns: dict[int, tuple[str, RawColumn]] = {}
         self._masks: list[Mask] = []
+        self._mask_keys: dict[bytes, int] = {}
         self._mask_indices: dict[int, frozenset[int]] = {}
         for index, named_column in enumerate(candidates + targets):
             try:
@@ -84,11 +93,19 @@ class ColumnStore:
         variable, is_missing = Variable(columns), np.logical_or.reduce(masks)
         if is_missing.all():
             raise UntestableError(f"`{variable.name}` is missing in every row. Drop it.")
-        self._variables[index], self._mask_indices[index] = variable, frozenset()
+        self._mask_indices[index], (_, values) = frozenset(), raw_columns[0]
+        if index != GIVEN_INDEX and (
+            isinstance(values, SparseColumn) or isinstance(values.dtype, pd.SparseDtype)
+        ):
+            self._sparse_columns[index] = raw_columns[0]
+        else:
+            self._variables[index] = variable
         if is_missing.any():  # columns with equal masks share their subsets
-            equal = [k for k, mask in enumerate(self._masks) if np.array_equal(mask, is_missing)]
-            self._mask_indices[index] = frozenset(equal or [len(self._masks)])
-            self._masks += [] if equal else [is_missing]
+            key = np.packbits(is_missing).tobytes()
+            self._mask_indices[index] = frozenset(
+                [self._mask_keys.setdefault(key, len(self._masks))]
+            )
+            self._masks += [is_missing] * (len(self._mask_keys) - len(self._masks))
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_get_subset"}
@@ -98,19 +115,37 @@ class ColumnStore:
         return lru_cache(max(4, MAX_CACHED_ROWS // max(self.row_count, 2000)))(self._take_subset)
 
     def _take_subset(self, index: int, mask_indices: frozenset[int]) -> Variable:
-        return self._variables[index].take(~self._get_missing_mask(mask_indices))
+        if mask_indices:
+            return self._get_variable(index).take(~self._get_missing_mask(mask_indices))
+        column, _ = attach_design(*read_column(*self._sparse_columns[index]), *self._design)
+        return Variable((column,))
+
+    def _get_variable(self, index: int, mask_indices: frozenset[int] = frozenset()) -> Variable:
+        """Return a variable without the rows of the masks. A sparse column is read again."""
+        if mask_indices or index in self._sparse_columns:
+            return self._get_subset(index, mask_indices)
+        return self._variables[index]
 
     def _get_missing_mask(self, mask_indices: frozenset[int]) -> Mask:
         masks = (self._masks[k] for k in mask_indices)
         return reduce(np.logical_or, masks, np.zeros(self.row_count, dtype=bool))
 
-    def get_complete_variables(self) -> dict[int, Variable]:
-        """Return the variables without missing values, by index."""
-        return {i: self._variables[i] for i, masks in self._mask_indices.items() if not masks}
+    def iter_observed_variables(self) -> Iterator[tuple[int, Variable, Mask | None]]:
+        """Yield each column's index, its observed rows, and the mask of any missing ones."""
+        for index, masks in self._mask_indices.items():
+            if index != GIVEN_INDEX:
+                is_missing = self._get_missing_mask(masks) if masks else None
+                yield index, self._get_variable(index, masks), is_missing
+
+    def get_complete_variables(self) -> list[Variable]:
+        """Return the dense variables without missing values."""
+        return [v for index, v in self._variables.items() if not self._mask_indices[index]]
 
     def get_column(self, index: int) -> tuple[Column, Mask]:
         """Return a readable column, and the mask of its missing rows."""
-        return self._variables[index].columns[0], self._get_missing_mask(self._mask_indices[index])
+        return self._get_variable(index).columns[0], self._get_missing_mask(
+            self._mask_indices[index]
+        )
 
     def count_pairs(self, is_selected: Mask) -> int:
         """Return the number of pairs of which both columns are selected."""
@@ -136,12 +171,10 @@ class ColumnStore:
         for index in self.errors.keys() & (i, j, *conditions):
             raise UntestableError(self.errors[index])
         indices = [i, j, GIVEN_INDEX] if GIVEN_INDEX in self._variables else [i, j]
-        indices += [k for k in self._variables if k not in (i, j)] if self.is_given_rest else []
+        indices += [k for k in self._mask_indices if k not in (i, j)] if self.is_given_rest else []
         indices += conditions
         masks = frozenset().union(*(self._mask_indices[k] for k in indices))
-        x, y, *others = (
-            self._get_subset(k, masks) if masks else self._variables[k] for k in indices
-        )
+        x, y, *others = (self._get_variable(k, masks) for k in indices)
         given = others[0] if others else None  # one variable, whose cache all pairs share
         if len(others) > 1:
             given = Variable(tuple(column for variable in others for column in variable.columns))

@@ -8,11 +8,28 @@ __lazy_modules__ = ["narwhals", "pandas"]
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import scipy
 from array_api_compat import is_torch_array
 
 type RawColumn = Any
-"""A one-dimensional numpy array, or a pandas Series or Index."""
+"""A one-dimensional numpy array, a `SparseColumn`, or a pandas Series or Index."""
 type NamedColumns = list[tuple[str, RawColumn]]
+
+
+class SparseColumn:
+    """One column of a scipy sparse array, which is made dense only while it is read."""
+
+    def __init__(self, matrix: Any, index: int) -> None:
+        self._matrix, self._index, self.dtype = matrix, index, matrix.dtype
+
+    def __len__(self) -> int:
+        return self._matrix.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        matrix, values = self._matrix, np.zeros(len(self), dtype or self.dtype)
+        entries = slice(*matrix.indptr[self._index : self._index + 2])
+        values[matrix.indices[entries]] = matrix.data[entries]
+        return values
 
 
 def split_columns(values: Any, name: str) -> NamedColumns:
@@ -33,6 +50,13 @@ def split_columns(values: Any, name: str) -> NamedColumns:
         if len(values) and all(map(_is_series, values)):
             return [split_columns(series, f"{name}[{j}]")[0] for j, series in enumerate(values)]
         return _split_array(_convert_sequence(values, name), name)
+    if scipy.sparse.issparse(values):
+        matrix = scipy.sparse.csc_array(values.reshape(values.shape[0], -1), copy=True)
+        matrix.sum_duplicates()
+        count = matrix.shape[1]
+        return [
+            (f"{name}[{j}]" if count > 1 else name, SparseColumn(matrix, j)) for j in range(count)
+        ]
     if is_torch_array(values):
         tensor = values.detach().cpu()
         is_bfloat = tensor.is_floating_point() and tensor.element_size() < 4  # numpy has none
@@ -45,6 +69,8 @@ def _is_series(values: Any) -> bool:
 
 
 def _get_single_column(values: Any, key: str) -> RawColumn:
+    if isinstance(values, SparseColumn):
+        return values
     columns = split_columns(values, key)
     if len(columns) != 1:
         raise ValueError(f"The entry `{key}` has {len(columns)} columns. Give each its own key.")

@@ -3,6 +3,8 @@
 No copy is dropped. Copies share a fold, and they widen the null distribution as clusters do.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from depstat.backend import Array, IntArray
@@ -34,30 +36,41 @@ def find_copies(sample: Sample) -> Levels | None:
     return copies if len(copies.counts) < sample.n else None
 
 
-def list_tied_pairs(variable: Variable) -> IntArray:
-    """Return the (2, pairs) indices of the rows that share a rare value."""
-    if list_tied_pairs not in variable.cache:
-        codes, counts, _ = variable.levels
-        rows = np.flatnonzero(((counts > 1) & mark_rare_levels(variable))[codes])
-        rows = rows[np.argsort(codes[rows], kind="stable")]
-        pairs = np.hstack([[rows[:-lag], rows[lag:]] for lag in range(1, MIN_REPLICATED_COUNT - 1)])
-        variable.cache[list_tied_pairs] = pairs[:, codes[pairs[0]] == codes[pairs[1]]]
-    return variable.cache[list_tied_pairs]
+class CopySummary(NamedTuple):
+    pairs: IntArray
+    """The (2, pairs) indices of the rows that share a rare value."""
+    rare_row_count: float
+    tie_probability: float
+
+
+def summarize_copies(variable: Variable) -> CopySummary:
+    if CopySummary not in variable.cache:
+        (codes, counts, _), is_rare = variable.levels, mark_rare_levels(variable)
+        pairs = np.empty((2, 0), np.intp)
+        if (is_tied := is_rare & (counts > 1)).any():
+            rows = np.flatnonzero(is_tied[codes])
+            rows = rows[np.argsort(codes[rows], kind="stable")]
+            lags = range(1, MIN_REPLICATED_COUNT - 1)
+            pairs = np.hstack([[rows[:-lag], rows[lag:]] for lag in lags])
+            pairs = pairs[:, codes[pairs[0]] == codes[pairs[1]]]
+        row_count = max(float(counts @ is_rare), MIN_RARE_SHARE * variable.n)
+        variable.cache[CopySummary] = CopySummary(pairs, row_count, compute_tie_probability(counts))
+    return variable.cache[CopySummary]
 
 
 def compute_tie_probability(counts: IntArray) -> float:
-    return float(counts @ (counts - 1.0) / (counts.sum() * (counts.sum() - 1.0)))
+    n = float(counts.sum())
+    return float(counts @ (counts - 1.0) / (n * (n - 1)))
 
 
-def compute_design_effect(variable: Variable, match_count: Array, probability: Array) -> Array:
+def compute_design_effect(copies: CopySummary, match_count: Array, probability: Array) -> Array:
     """Return Kish's (1965) design effect, from the tied pairs that match in every other column.
 
     Only the matches beyond two standard deviations of chance count as copies.
     """
-    expected = list_tied_pairs(variable).shape[1] * probability
-    n = max(variable.levels.counts @ mark_rare_levels(variable), MIN_RARE_SHARE * variable.n)
+    expected = copies.pairs.shape[1] * probability
     excess = match_count - expected - 2 * np.sqrt(expected * (1 - probability))
-    return 1 + 2 * np.maximum(excess, 0) / np.maximum(1 - probability, 1e-9) / n
+    return 1 + 2 * np.maximum(excess, 0) / np.maximum(1 - probability, 1e-9) / copies.rare_row_count
 
 
 def estimate_design_effect(sample: Sample) -> float:
@@ -68,8 +81,8 @@ def estimate_design_effect(sample: Sample) -> float:
     ):
         return effect
     for variable, other in ((sample.x, sample.y), (sample.y, sample.x)):
-        if (pairs := list_tied_pairs(variable)).size:
+        if (copies := summarize_copies(variable)).pairs.size:
             codes, counts, _ = Variable(other.columns + conditions).levels
-            arguments = np.equal(*codes[pairs]).sum(), compute_tie_probability(counts)
-            effect = max(effect, float(compute_design_effect(variable, *arguments)))
+            arguments = np.equal(*codes[copies.pairs]).sum(), compute_tie_probability(counts)
+            effect = max(effect, float(compute_design_effect(copies, *arguments)))
     return effect

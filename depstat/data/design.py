@@ -29,8 +29,8 @@ class Design:
     detrend: bool = True
     periods: tuple[float, ...] = ()
     """The lengths of the declared cycles, in sampling steps."""
-    has_lagged_response: bool = False
-    """Whether `given` contains earlier values of y, so that the residuals of y are innovations."""
+    lagged_responses: frozenset[str] = frozenset()
+    """The names of the columns of y, if `given` contains an earlier value of each."""
 
     @property
     def is_exchangeable(self) -> bool:

@@ -41,11 +41,11 @@ class LagIndex:
         earlier[self._rows[is_found]] = self._rows[positions[is_found]]
         return earlier
 
-    def contains_past(self, conditions: list[tuple[Column, Mask]], y: tuple[Column, Mask]) -> bool:
-        """Return whether one of the masked `conditions` is an earlier value of the masked `y`."""
+    def contains_past(self, columns: list[tuple[Column, Mask]], y: tuple[Column, Mask]) -> bool:
+        """Return whether one of the masked `columns` is an earlier value of the masked `y`."""
         for lag in self._requested_lags - {0}:
             earlier = self.find_earlier_rows(lag)
-            for column, is_missing in conditions:
+            for column, is_missing in columns:
                 rows = np.flatnonzero((earlier >= 0) & ~is_missing & ~y[1][earlier])
                 a, b = (find_levels(v) for v in (column.data[rows], y[0].data[earlier[rows]]))
                 if np.array_equal(a.codes, b.codes):

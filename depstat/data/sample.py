@@ -118,12 +118,11 @@ def read_sides(
     design, is_missing = design_arguments.read_design(frame, reference)
     if design is INDEPENDENT_ROWS:
         return sides
-    if (
-        lag_index
-        and len(sides) == 3
-        and all(lag_index.contains_past(sides[2], y) for y in sides[1])
-    ):
-        design = replace(design, has_lagged_response=True)
+    if lag_index and any(lag_index.contains_past(sides[0], y) for y in sides[1]):
+        # Under its null hypothesis y is serially independent, and a filter would remove the effect.
+        design = replace(design, times=None, periods=())
+    elif lag_index and sides[2:] and all(lag_index.contains_past(sides[2], y) for y in sides[1]):
+        design = replace(design, lagged_responses=frozenset(y.name for y, _ in sides[1]))
     return [[attach_design(*entry, design, is_missing) for entry in side] for side in sides]
 
 

@@ -1,6 +1,7 @@
 """Contingency tables, read as two categorical columns."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 __lazy_modules__ = ["pandas"]
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from depstat.backend import FloatArray, IntArray
-from depstat.data.column import Column
+from depstat.data.column import Column, Variable
 from depstat.data.containers import NamedColumns, check_aligned, split_columns
 from depstat.data.design import Design
 from depstat.data.labels import TOTAL, is_missing_label, normalize_label
@@ -120,3 +121,13 @@ def _check_totals(counts: FloatArray, axes: list[Any]) -> None:
             f"`table` has the sums of its other counts in {names}. If those are totals, they "
             f"count every observation again. {remedy}"
         )
+
+
+def convert_numeric_labels(variable: Variable) -> Variable:
+    """Return the axis of a table as numbers, if its labels are numbers or positions."""
+    (column,) = variable.columns
+    labels = column.labels
+    if column.kind != "nominal" or labels is None or not all(isinstance(v, Real) for v in labels):
+        return variable
+    data = labels.astype(np.float64)[column.data]
+    return Variable((replace(column, kind="number", data=data, labels=None),))

@@ -1,10 +1,12 @@
 """A signed correlation coefficient and its confidence interval."""
 
+from dataclasses import replace
 from math import nan
 
 import numpy as np
 import scipy
 
+from depstat.effect.interval import Effect
 from depstat.measures.correlation import Correlation, Spearman
 from depstat.planning import AnalysisPlan
 from depstat.planning.correlation import (
@@ -53,3 +55,12 @@ def estimate_correlation(
         error = max(error, abs(center / slope_z))
     low, high = np.tanh(center + critical * error * np.array([-1, 1])).tolist()
     return r, -1.0 if measure.direction < 0 else low, 1.0 if measure.direction > 0 else high
+
+
+def estimate_directed_effect(measure: Correlation, plan: AnalysisPlan, conf_level: float) -> Effect:
+    """Return the unadjusted correlation in the direction of the alternative, and at least 0."""
+    values = estimate_correlation(replace(measure, alternative="two-sided"), plan, conf_level)
+    sign = measure.direction or (1 if values[0] >= 0 else -1)
+    low, estimate, high = sorted(max(sign * value, 0.0) for value in values)
+    scores = build_plain_scores(measure, plan.sample)
+    return Effect(estimate, low, high, lambda: (scores.x, sign * scores.y))

@@ -10,7 +10,7 @@ from depstat.effect.estimate import estimate_effect
 from depstat.effect.interval import Effect
 from depstat.effect.monotone import estimate_nonmonotone
 from depstat.effect.shape import Shape, classify_shape
-from depstat.measures.correlation import Correlation
+from depstat.measures.correlation import Correlation, Pearson
 from depstat.measures.protocols import Measure, SupportsEstimate
 from depstat.planning import AnalysisPlan
 
@@ -37,7 +37,11 @@ class DeferredEstimate:
     def shape(self) -> Shape:
         """The shape of y along x. It means nothing unless the two are dependent."""
         is_exchangeable = self.plan.sample.x.design.is_exchangeable
-        return classify_shape(build_adjusted_pair(self.plan), is_exchangeable=is_exchangeable)
+        return classify_shape(
+            build_adjusted_pair(self.plan),
+            is_exchangeable=is_exchangeable,
+            uses_values=isinstance(self.measure, Pearson),
+        )
 
     @cached_property
     def nonmonotone(self) -> tuple[float, float, float]:

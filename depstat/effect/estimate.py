@@ -35,8 +35,8 @@ def estimate_effect(
 
 
 def estimate_pooled_effect(plan: AnalysisPlan, conf_level: float) -> Effect:
-    """Like `estimate_effect`, but pooled over any strata, so that all conditions are comparable."""
-    if plan.sample.given is None or plan.route == "fixed_regressor":
+    """Correlate the residual features, which is comparable between all kinds of conditions."""
+    if plan.route == "fixed_regressor":
         return estimate_effect(plan, conf_level)
     return estimate_residual_effect(plan, 1 - conf_level, 1 - conf_level)
 

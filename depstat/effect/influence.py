@@ -5,6 +5,7 @@ import numpy as np
 from depstat.effect.interval import Effect
 
 MAX_ROW_SHARE = 0.03  # without so many extreme rows, a normal pair keeps 80% of its correlation
+MAX_ROWS = 100
 MAX_REMAINING_SHARE = 0.5  # of the correlation
 
 
@@ -14,7 +15,7 @@ def count_decisive_rows(effect: Effect, row_count: int) -> int:
     if len(f) != row_count or effect.low == 0:  # the rows are the cells of a table, or noise
         return 0
     f, g = f[is_used := ~np.isnan(f)], g[is_used]
-    if not (count := int(MAX_ROW_SHARE * len(f))):
+    if not (count := min(int(MAX_ROW_SHARE * len(f)), MAX_ROWS)):
         return 0
     leverages = f * f + g * g
     rows = np.argpartition(-leverages, count)[:count]

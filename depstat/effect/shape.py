@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from depstat.backend import FloatArray
+from depstat.conditioning.transformations import standardize_values
 from depstat.data.column import find_levels
 from depstat.effect.adjusted_pair import AdjustedPair
 from depstat.features.ranks import compute_midranks
@@ -34,13 +35,18 @@ class _Fit(NamedTuple):
     """About the 95th percentile of what noise adds to the gain of a monotone fit."""
 
 
-def classify_shape(pair: AdjustedPair | None, *, is_exchangeable: bool = True) -> Shape:
-    """Return the simplest shape that no other one exceeds both significantly and materially."""
+def classify_shape(
+    pair: AdjustedPair | None, *, is_exchangeable: bool = True, uses_values: bool = False
+) -> Shape:
+    """Return the simplest shape that no other one exceeds both significantly and materially.
+
+    With `uses_values`, the shape is that of the mean of y, and not of its mean rank.
+    """
     if pair is None:
         return "other"
     bins, (codes, counts, _) = _Bins(pair, is_exchangeable), pair.y.levels
     ranks = compute_midranks(counts)
-    location = pair.compute_residuals(ranks[codes])
+    location = pair.compute_residuals(standardize_values(pair.y) if uses_values else ranks[codes])
     means, noise = bins.compute_means(location)
     monotone, *others = _fit_curves(means, bins.totals / noise)
     positions = compute_midranks(bins.totals) - 0.5

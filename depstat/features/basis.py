@@ -41,17 +41,17 @@ class FeatureWeights:
         return self.profiles.shape[1] if self.loadings is None else len(self.loadings)
 
     @cached_property
-    def _key(self) -> bytes:
+    def key(self) -> bytes:
         parts = (self.profiles, self.priors, self.loadings)
         return b"|".join(part.tobytes() for part in parts if part is not None)
 
     @override
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.key)
 
     @override
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, FeatureWeights) and self._key == other._key
+        return isinstance(other, FeatureWeights) and self.key == other.key
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,13 @@ FIRST_FREQUENCY = 12
 
 
 class Bands(NamedTuple):
-    """Ranges of frequencies, and the prior weight of each."""
+    """Ranges of frequencies, followed by one entry for all the lines of three frequencies."""
 
-    starts: IntArray
-    stops: IntArray
+    segment_lengths: IntArray
+    """A partition of the frequencies."""
+    membership: FloatArray
+    """Marks the (segments, ranges) that belong together."""
+    widths: FloatArray
     priors: FloatArray
 
 
@@ -66,24 +69,27 @@ def _build_response_features(counts: tuple[int, ...], is_unordered: bool) -> Res
     return ResponseFeatures(values, np.sqrt(np.maximum(skewness**2, kurtosis - 3)))
 
 
-def compute_spectrum(values: Array) -> Array:
+def compute_spectrum(values: Array, *, overwrite: bool = False) -> Array:
     """Return the orthonormal DCT-II along the last axis."""
     if isinstance(values, np.ndarray):
-        return scipy.fft.dct(values, norm="ortho")
+        return scipy.fft.dct(values, norm="ortho", overwrite_x=overwrite)
     xp, length = get_namespace(values), values.shape[-1]  # torch has no DCT
-    transform = xp.fft.rfft(values, n=2 * length)[..., :length]
-    cosines, sines = _get_phase_factors(length).cast_like(values)
-    return transform.real * cosines + transform.imag * sines
+    # Makhoul's (1980) permutation gives it from a real Fourier transform of the same length.
+    transform = xp.fft.rfft(xp.concat([values[..., ::2], values[..., 1::2].flip(-1)], axis=-1))
+    transform *= _get_phase_factors(length).cast_like(transform)[0]
+    return xp.concat(
+        [transform.real, -transform.imag[..., 1 : (length + 1) // 2].flip(-1)], axis=-1
+    )
 
 
 @lru_cache(maxsize=8)
 def _get_phase_factors(length: int) -> Constants:
-    angles = np.pi * np.arange(length) / (2 * length)
+    angles = np.pi * np.arange(length // 2 + 1) / (2 * length)
     scales = np.sqrt(np.where(angles > 0, 2, 1) / length)
-    return Constants(scales * np.cos(angles), scales * np.sin(angles))
+    return Constants(scales * np.exp(-1j * angles))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def get_bands(length: int) -> Bands:
     """Return bands for three kinds of signal: rough, periodic at random x, and at regular x."""
     cutoffs = np.unique(np.r_[length, (length * 0.5 ** np.arange(1, 12, 1.5)).astype(int)])
@@ -93,11 +99,9 @@ def get_bands(length: int) -> Bands:
     while starts[-1] < length / 3:
         starts.append(starts[-1] + 2 + int(2 * starts[-1] ** 2 / length + starts[-1] / 30))
     edges = np.minimum([*starts, length], length)
-    lines = np.arange(FIRST_FREQUENCY, length - 1, 2)
-    families = [
-        (np.ones_like(cutoffs), cutoffs, 0.4),
-        (edges[:-2], edges[2:], 0.45),
-        (lines, np.minimum(lines + 3, length), 0.15),
-    ]
-    parts = [(a, b, np.full(len(a), weight / max(len(a), 1))) for a, b, weight in families]
-    return Bands(*map(np.concatenate, zip(*parts, strict=True)))
+    lows, highs = np.r_[np.ones_like(cutoffs), edges[:-2]], np.r_[cutoffs, edges[2:]]
+    counts = np.array([len(cutoffs), len(edges) - 2, (length - FIRST_FREQUENCY - 1) // 2])
+    priors = np.repeat(np.array([0.4, 0.45, 0.15]) / counts.clip(1), [*counts[:2], 1])
+    bounds = np.unique(np.r_[0, lows, highs, length])
+    membership = (bounds[:-1, None] >= lows) & (bounds[1:, None] <= highs)
+    return Bands(np.diff(bounds), 1.0 * membership, np.r_[highs - lows, 3.0], priors)

@@ -1,6 +1,7 @@
 """The distribution of a score when the moments are independent standard normals."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from math import prod
 
 import numpy as np
 import scipy
@@ -18,6 +19,8 @@ from depstat.measures.reductions import (
 MAX_DRAWS = 20_000  # give a relative error of about 3% at any tail probability
 SIMULATION_OPERATIONS = 2e9  # about 0.1 s for a table
 MAX_OPERATIONS_PER_DRAW = 4e6  # about a second for the 4,000 draws of the smallest table
+POOL_SIZE = 2**21  # so that windows seldom overlap, and never in step
+MAX_CHEAP_COST = 10**5  # of a reduction, for a table that is faster than a sequential test
 DECISIVE_LOG_FACTOR = 37  # its p-value is below 2.2e-16 by Markov's inequality
 
 
@@ -38,7 +41,7 @@ def compute_pvalues(reduction: MomentReduction, scores: Array) -> FloatArray:
         rounded = _get_singular_reduction(*map(_round_spectrum, (reduction.x, reduction.y)))
         scale = _compute_gordon_bound(rounded) / _compute_gordon_bound(reduction)
         return _get_tail_table(rounded).interpolate(scores * scale)
-    if isinstance(reduction, BayesMixture) and reduction.cost > 10**5:
+    if isinstance(reduction, BayesMixture) and reduction.cost > MAX_CHEAP_COST:
         # A Bayes factor has mean 1, so decisive scores do not need the expensive table.
         pvalues, needs_table = np.exp(-np.maximum(scores, 0)), scores <= DECISIVE_LOG_FACTOR
         if needs_table.any():
@@ -124,6 +127,20 @@ def _get_draw_count(reduction: MomentReduction) -> int:
     return int(np.clip(affordable_count, min_count, MAX_DRAWS))
 
 
+@cache
+def _get_normal_pool() -> FloatArray:
+    values = np.random.default_rng(0).standard_normal(POOL_SIZE, dtype=np.float32)
+    return (values - values.mean()) / values.std()
+
+
+def _take_normals(rng: np.random.Generator, shape: tuple[int, ...]) -> FloatArray:
+    """Return a random window of a pool, which is free where new normals dominate a simulation."""
+    if (size := prod(shape)) > POOL_SIZE // 4:
+        return rng.standard_normal(shape, dtype=np.float32)
+    start = rng.integers(POOL_SIZE - size)
+    return _get_normal_pool()[start : start + size].reshape(shape)
+
+
 class _TailTable:
     """Tail probabilities by importance sampling, from equal parts of noise and signal."""
 
@@ -132,9 +149,10 @@ class _TailTable:
         proposal = reduction if isinstance(reduction, BayesMixture) else _build_proposal(reduction)
         rng, (p, q) = np.random.default_rng(0), reduction.shape
         scores, log_ratios = [], []
-        for chunk in iter_chunks(_get_draw_count(reduction) // 2, p * q, 2**16):
-            noise = rng.standard_normal((chunk.stop - chunk.start, p, q), dtype=np.float32)
-            for z in (noise, noise + proposal.draw_signals(rng, len(noise))):
+        draw_normals = partial(_take_normals, rng)
+        for chunk in iter_chunks(_get_draw_count(reduction) // 2, p * q, 2**17):
+            noise = draw_normals((p, chunk.stop - chunk.start, q)).swapaxes(0, 1)
+            for z in (noise, noise + proposal.draw_signals(rng, len(noise), draw_normals)):
                 scores.append(reduction(z))
                 log_ratios.append(scores[-1] if proposal is reduction else proposal(z))
         order = np.argsort(-np.concatenate(scores))
@@ -155,7 +173,17 @@ class _TailTable:
         return pvalues
 
 
-_get_tail_table = lru_cache(maxsize=256)(_TailTable)
+def _get_tail_table(reduction: MomentReduction) -> _TailTable:
+    """Return the table of `reduction`, which its transpose shares."""
+    sides = sorted((reduction.x, reduction.y), key=lambda side: side.key)
+    return _build_tail_table(type(reduction), *sides)
+
+
+@lru_cache(maxsize=1024)
+def _build_tail_table(
+    reduction_type: type[MomentReduction], x: FeatureWeights, y: FeatureWeights
+) -> _TailTable:
+    return _TailTable(reduction_type(x, y))
 
 
 def _build_proposal(reduction: MomentReduction) -> BayesMixture:

@@ -7,9 +7,8 @@ import numpy as np
 
 from depstat.backend import Array
 from depstat.data import Sample, Variable
-from depstat.features.basis import Basis
 from depstat.inference import asymptotic
-from depstat.inference.budget import ResamplingBudget
+from depstat.inference.budget import MAX_COARSE_CELLS, ResamplingBudget
 from depstat.inference.monte_carlo import draw_null_statistics, run_sequential_test
 from depstat.inference.outcome import Outcome, Qualifier
 from depstat.inference.samplers import IndexSampler, NullSampler
@@ -28,7 +27,6 @@ MIN_LIMIT_ROWS = 500  # for the limits of xi and Hoeffding's D, which have no ta
 MAX_CORRECTED_PVALUE = 0.2  # larger asymptotic p-values get no tail correction
 MAX_UNPOOLED_LEVELS = 24  # as many as a number has cosines
 MAX_RARE_COUNT = 9  # below the expected count of 10 that the normal limit needs
-MAX_COARSE_CELLS = 16  # a smaller table's statistic takes few distinct values
 
 
 def run_asymptotic_test(
@@ -62,16 +60,21 @@ def run_auto_test(
     has_tail = is_affordable or isinstance(reduction, BayesMixture)
     get_corrected = cache(lambda: compute_corrected_pvalue(moments) if has_tail else 1.0)
     # The distribution for several columns is simulated per sample, which is slower than permuting.
-    is_fast = len(sample.x.columns + sample.y.columns) == 2 or asymptotic.is_analytic(reduction)
+    is_shared = len(sample.x.columns + sample.y.columns) == 2
+    is_cheap = reduction.cost <= asymptotic.MAX_CHEAP_COST or not isinstance(
+        reduction, BayesMixture
+    )
+    is_fast = (is_shared and is_cheap) or asymptotic.is_analytic(reduction)
     has_limit = is_affordable and statistic.has_moment_limit
-    is_accurate = has_limit and is_asymptotic_accurate(moments.n, moments.x.basis, moments.y.basis)
+    x, y = moments.x.basis, moments.y.basis
+    table_size = x.cell_count * y.cell_count
+    expected_count = moments.n / (x.sparsity * y.sparsity) if has_limit else 0
+    is_accurate = is_asymptotic_accurate(moments.n, expected_count, table_size)
     if has_limit and moments.n >= MIN_ASYMPTOTIC_ROWS and (is_accurate or is_fast):
         uncorrected = asymptotic.compute_pvalue(reduction, moments.observed_score)
-        is_corrected = uncorrected <= MAX_CORRECTED_PVALUE
+        is_corrected = requires_correction(uncorrected, expected_count)
         pvalue = get_corrected() if is_corrected else uncorrected
-        if moments.x.basis.cell_count * moments.y.basis.cell_count <= MAX_COARSE_CELLS:
-            budget = replace(budget, max_tail_correction=0)  # the correction ignores discreteness
-        if is_accurate or budget.accepts_approximation(uncorrected, pvalue):
+        if is_accurate or budget.accepts_approximation(uncorrected, pvalue, table_size):
             qualifier: Qualifier | None = "corrected tail" if is_corrected else None
             return _build_outcome(statistic, moments, pvalue, qualifier)
     is_too_costly = statistic.has_moment_limit and statistic.cost * 999 > budget.max_operations
@@ -126,17 +129,17 @@ def run_limit_test(
     return run_sequential_test(sampler, "permutation", budget, rng)
 
 
-def is_asymptotic_accurate(n: int, x: Basis, y: Basis) -> bool:
+def is_asymptotic_accurate(n: Array, expected_count: Array, table_size: Array) -> Array:
+    """`expected_count` is n over the product of two sparsities, which generalizes that of a cell."""
     # The statistic of a small table is coarsely discrete, so it converges slowly, and resampling
     # it is cheap.
-    penalty = 100 if x.cell_count * y.cell_count <= MAX_COARSE_CELLS else 1
-    sparsity = penalty * x.sparsity * y.sparsity
-    return n >= MIN_ACCURATE_ROWS and has_large_expected_counts(n, sparsity)
+    min_count = 10 + 990 * (table_size <= MAX_COARSE_CELLS)
+    return (n >= MIN_ACCURATE_ROWS) & (expected_count >= min_count)
 
 
-def has_large_expected_counts(n: int, sparsity: Array) -> Array:
-    """n over the product of two sparsities generalizes the expected count of a cell."""
-    return n / sparsity >= 10
+def requires_correction(pvalue: Array, expected_count: Array) -> Array:
+    """Under Cochran's rule, the correction changes a p-value above 0.01 by a few percent."""
+    return (pvalue <= 0.01) | ((pvalue <= MAX_CORRECTED_PVALUE) & (expected_count < 5))
 
 
 def _bind_moments(

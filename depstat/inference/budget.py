@@ -5,6 +5,8 @@ from typing import Any
 
 from depstat.backend import Array, FloatArray
 
+MAX_COARSE_CELLS = 16  # a smaller table's statistic takes few distinct values
+
 
 class SharedNulls:
     """A cache of draws. They depend on `seed` alone, so every worker gets the same ones."""
@@ -41,9 +43,12 @@ class ResamplingBudget:
     shared_nulls: SharedNulls | None = None
     """Lets the pairs of columns without ties share their permutations."""
 
-    def accepts_approximation(self, uncorrected: Array, corrected: Array) -> Array:
+    def accepts_approximation(
+        self, uncorrected: Array, corrected: Array, table_size: Array
+    ) -> Array:
+        is_fine = table_size > MAX_COARSE_CELLS  # the correction ignores discreteness
         return (
-            (corrected < self.max_tail_correction * uncorrected)
+            (is_fine & (corrected < self.max_tail_correction * uncorrected))
             | (corrected < self.min_refined_pvalue)
             | (uncorrected > self.max_refined_pvalue)
         )

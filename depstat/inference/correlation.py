@@ -11,6 +11,7 @@ import scipy
 from depstat.backend import Array, Backend, FloatArray
 from depstat.conditioning.adjustment import Adjustment
 from depstat.data.column import Levels
+from depstat.data.design import MIN_CLUSTERS
 from depstat.inference.budget import ResamplingBudget
 from depstat.inference.conditional import run_residual_test
 from depstat.inference.monte_carlo import run_exact_test, run_fixed_test, run_sequential_test
@@ -31,6 +32,7 @@ from depstat.planning.correlation import (
 )
 from depstat.resampling import SCHEMES
 from depstat.resampling.enumeration import enumerate_permutations
+from depstat.validation import warn_caller
 
 MAX_LOG_PVALUE_ERROR = 0.05  # relative; it turns a level of 5% into at most 5.5%
 
@@ -61,6 +63,8 @@ def run_correlation_test(
         t = _convert_to_t(scores.correlation, scores.df - 1) / ratio**0.5
         outcome = _build_limit_outcome(t, scores.df - 1, measure.direction)
         return replace(outcome, qualifier="robust variance") if ratio > 1 else outcome
+    if plan.sample.x.design.clusters is not None and plan.route == "clusters":
+        _warn_if_clusters_dominate(scores)
     resample = partial(_resample_design, measure, plan, adjustment, null, budget, rng, backend)
     if plan.route != "strata":
         outcome = resample()
@@ -115,6 +119,17 @@ def _resample_design(
 ) -> Outcome:
     run = run_shift_test if plan.route == "series" else run_residual_test
     return run(CorrelationMoments(measure), plan, [adjustment], *arguments)
+
+
+def _warn_if_clusters_dominate(scores: ScorePair) -> None:
+    assert scores.blocks is not None
+    x, y = (np.bincount(scores.blocks, values**2) for values in (scores.x, scores.y))
+    shares = np.sqrt(x * y) / np.sqrt(x * y).sum()
+    if (count := 1 / (shares @ shares)) < MIN_CLUSTERS / 2:
+        warn_caller(
+            f"The variation of `x` and `y` lies in the equivalent of {count:.1f} clusters, so the "
+            'test has little power. Use `method="spearman"`, or take the logs of skewed values.'
+        )
 
 
 def _convert_to_t(correlation: Array, df: int) -> Array:

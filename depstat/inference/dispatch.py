@@ -16,7 +16,7 @@ from depstat.inference.monte_carlo import run_exact_test, run_fixed_test
 from depstat.inference.outcome import Outcome, build_trivial_outcome
 from depstat.inference.samplers import IndexSampler
 from depstat.inference.series import run_regressor_test, run_shift_test
-from depstat.measures import MEASURES, Adaptive
+from depstat.measures import MEASURES, Adaptive, Chi2
 from depstat.measures.correlation import Correlation
 from depstat.measures.moment_statistic import MomentStatistic
 from depstat.measures.protocols import Measure, SupportsMoments
@@ -107,7 +107,9 @@ def run_test(
             outcome = run(measure, plan, plan.adjustments, *arguments)
         df = measure.get_degrees_of_freedom(sample) if sample.x.design.is_exchangeable else None
     title = "Pearson's chi-squared" if df else measure.title
-    return replace(outcome, measure_name=measure.name, title=title, symbol=measure.symbol, df=df)
+    # The statistic of adjusted features has the name, but not the value, of the plain one.
+    symbol = "adjusted " * (route != "rows" and isinstance(measure, Chi2)) + measure.symbol
+    return replace(outcome, measure_name=measure.name, title=title, symbol=symbol, df=df)
 
 
 def _run_unconditional_test(

@@ -10,10 +10,19 @@ from functools import lru_cache
 import numpy as np
 import scipy
 
-from depstat.backend import Array, Constants, FloatArray, IntArray, get_namespace, to_numpy
+from depstat.backend import (
+    Array,
+    Constants,
+    FloatArray,
+    IntArray,
+    cast_like,
+    get_namespace,
+    to_numpy,
+)
 from depstat.data import Column, Sample
 from depstat.data.batch import SampleBatch
 from depstat.features.spectrum import (
+    FIRST_FREQUENCY,
     compute_spectrum,
     get_bands,
     get_fine_cells,
@@ -24,6 +33,7 @@ from depstat.inference.outcome import Outcome
 
 LEVEL_SHARE = 0.12  # of the significance level; the smooth statistic has the rest
 FEATURE_PRIORS = np.array([0.8, 0.2])  # of a trend and a bend of y, as in the smooth statistic
+ONE = np.ones(1)
 MIN_ROWS = 50  # with fewer, the 24 smooth cosines cover half of the spectrum
 
 
@@ -58,8 +68,8 @@ def compute_fine_pvalue(x: Column, y: Column, design_effect: float = 1) -> float
         # The squares of single rows contribute equally to each band, unless the counts differ.
         if has_unequal_counts(counts):
             diagonal[k] = np.bincount(codes, weighted * values) @ (1 / counts) / len(counts)
-    sums /= design_effect**0.5
-    return float(get_band_test(counts).compute_pvalues(sums, features.skewness, diagonal))
+    test = get_band_test(counts)
+    return float(test.compute_pvalues(sums, features.skewness, diagonal, np.array(design_effect)))
 
 
 def compute_batch_pvalues(batch: SampleBatch) -> FloatArray:
@@ -70,7 +80,7 @@ def compute_batch_pvalues(batch: SampleBatch) -> FloatArray:
     np.put_along_axis(inverse, batch.y_ranks_by_x, column.data[None], axis=1)
     for ranks in (batch.y_ranks_by_x, inverse):
         sums = sum_cells(features.values[:, codes].take(ranks, axis=1), counts)
-        pvalues.append(test.compute_pvalues(sums.swapaxes(0, 1), features.skewness, np.ones(2)))
+        pvalues.append(test.compute_pvalues(sums.swapaxes(0, 1), features.skewness, ONE, ONE))
     return 2 * np.minimum(*pvalues)
 
 
@@ -83,9 +93,17 @@ def sum_cells(values: Array, counts: IntArray) -> Array:
     """Sum runs of `counts` consecutive entries along the last axis."""
     if len(counts) == values.shape[-1]:
         return values
-    xp = get_namespace(values)
-    ends = xp.asarray(np.r_[0, np.cumsum(counts)], device=values.device)
-    return xp.diff(xp.cumulative_sum(values, axis=-1, include_initial=True)[..., ends], axis=-1)
+    if not isinstance(values, np.ndarray):
+        codes = np.repeat(np.arange(len(counts)), counts)
+        indices = get_namespace(values).asarray(codes, device=values.device)
+        return values.new_zeros(*values.shape[:-1], len(counts)).index_add_(-1, indices, values)
+    if values.strides[-1] == values.itemsize:
+        return np.add.reduceat(values, np.cumsum(counts) - counts, axis=-1)
+    # The last axis is the outermost in memory, so a sparse product adds whole rows.
+    length, rows = values.shape[-1], np.moveaxis(values, -1, 0)
+    arrays = np.ones(length, values.dtype), np.arange(length), np.r_[0, np.cumsum(counts)]
+    sums = scipy.sparse.csr_array(arrays, (len(counts), length)) @ rows.reshape(length, -1)
+    return np.moveaxis(sums.reshape(-1, *rows.shape[1:]), 0, -1)
 
 
 class BandTest:
@@ -93,48 +111,67 @@ class BandTest:
 
     def __init__(self, counts: IntArray) -> None:
         length = len(counts)
-        self._starts, self._stops, priors = get_bands(length)
-        self._widths = widths = 1.0 * (self._stops - self._starts)
+        self._segment_lengths, membership, widths, priors = get_bands(length)
+        self._widths, self._has_single_rows = widths, counts.max() == 1
         variances = 2 * widths * (1 - widths / length * np.mean(1 / counts) * (1 + 1 / length))
         # The band of all frequencies is constant without ties.
-        gains = np.sqrt(2 * widths / variances.clip(1)) * (variances > 2 + 8 * widths / length)
+        gains = (
+            np.sqrt(2 * widths / variances.clip(1)) * (variances > 2 + 8 * widths / length) + 1e-9
+        )
         # One coincidence of two rows adds up to this much, which matters for a rare outcome.
         self._jumps = 2 * np.minimum(widths / length, 0.5) / counts.min() * gains + 1e-6
         self._gains, self._priors = gains, FEATURE_PRIORS[:, None] * priors
-        self._selection_scales = gains / get_critical_excesses(length, LEVEL_SHARE)
-        self._constants = Constants(counts**-0.5, widths, self._selection_scales)
+        selection_scales = gains / get_critical_excesses(length, LEVEL_SHARE)
+        self._constants = Constants(counts**-0.5, membership, widths, selection_scales)
         self._length = length
 
     def compute_pvalues(
-        self, sums: Array, skewness: FloatArray, diagonal: Array, max_pvalue: float = LEVEL_SHARE
-    ) -> FloatArray:
-        """Return the (...) p-values of the (..., 2, cells) sums of two standardized features.
+        self,
+        sums: Array,
+        skewness: FloatArray,
+        diagonal: Array,
+        variances: Array,
+        max_pvalue: float = LEVEL_SHARE,
+    ) -> Array:
+        """Return the (...) p-values of the (..., 2, cells) sums of two features, and modify those.
 
-        `skewness` and `diagonal`, the mean over the cells of a feature's mean square, broadcast to
-        (..., 2). A p-value above `max_pvalue` may be returned as 1.
+        The other arrays broadcast to (..., 2). `variances` standardize the features, and `diagonal`
+        is the mean over the cells of a standardized feature's mean square. A p-value above
+        `max_pvalue` may be returned as 1.
         """
         xp = get_namespace(sums)
-        (scales, widths, selection_scales) = self._constants.cast_like(sums)
-        starts, stops = (xp.asarray(v - 1, device=sums.device) for v in (self._starts, self._stops))
-        power = xp.cumulative_sum(compute_spectrum(sums * scales) ** 2, axis=-1)
-        excess = xp.take(power, stops, axis=-1)
-        excess -= xp.take(power, starts, axis=-1)
-        excess -= widths * diagonal[..., None]
+        scales, membership, all_widths, selection_scales = self._constants.cast_like(sums)
+        if not self._has_single_rows:
+            sums *= scales
+        power = compute_spectrum(sums, overwrite=True)
+        power *= power
+        lines = power[..., FIRST_FREQUENCY:-2:2] + power[..., FIRST_FREQUENCY + 1 : -1 : 2]
+        lines += power[..., FIRST_FREQUENCY + 2 :: 2]
+        segments = sum_cells(power, self._segment_lengths)
+        ranges = (segments.reshape(-1, len(membership)) @ membership).reshape(*sums.shape[:-1], -1)
+        excess = xp.concat([ranges, xp.max(lines, axis=-1, keepdims=True)], axis=-1)
+        excess /= variances[..., None]
+        excess -= all_widths * diagonal[..., None]
         # Any band's adjusted p-value bounds the Bonferroni minimum, so one band suffices.
-        best = xp.argmax(excess * selection_scales, axis=-1)
-        excess = to_numpy(xp.take_along_axis(excess, best[..., None], axis=-1)[..., 0])
-        best, feature = np.broadcast_arrays(to_numpy(best), np.arange(2))
-        excess = excess * self._gains[best]
-        is_large = excess > get_critical_excesses(self._length, max_pvalue)[feature, best]
-        best, feature, excess = best[is_large], feature[is_large], excess[is_large]
-        widths, pvalues = self._widths[best], np.ones(is_large.shape)
-        jumps = self._jumps[best] * np.broadcast_to(skewness**2, is_large.shape)[is_large].clip(0.1)
+        best = xp.argmax(excess * selection_scales, axis=-1, keepdims=True)
+        excess = xp.take_along_axis(excess, best, axis=-1)[..., 0]
+        critical = cast_like(get_critical_excesses(self._length, max_pvalue) / self._gains, sums)
+        indices = xp.nonzero(excess > critical[xp.arange(2, device=sums.device), best[..., 0]])
+        pvalues = xp.ones(excess.shape, dtype=xp.float64, device=sums.device)
+        best, excess = to_numpy(best[..., 0][indices]), to_numpy(excess[indices])
+        skewness = np.broadcast_to(skewness, pvalues.shape)[tuple(map(to_numpy, indices))]
+        tails = self._compute_tails(excess * self._gains[best], best, skewness)
+        pvalues[indices] = cast_like(tails / self._priors[to_numpy(indices[-1]), best], pvalues)
+        return xp.minimum(pvalues[..., 0], pvalues[..., 1])
+
+    def _compute_tails(
+        self, excess: FloatArray, bands: IntArray, skewness: FloatArray
+    ) -> FloatArray:
+        widths, jumps = self._widths[bands], self._jumps[bands] * np.maximum(skewness**2, 0.1)
         # Bennett's inequality turns a Poisson tail into the normal tail of a smaller excess.
         ratio = excess * jumps / (2 * widths)
         excess = 2 * widths / jumps * np.sqrt(2 * ((1 + ratio) * np.log1p(ratio) - ratio).clip(0))
-        tails = scipy.special.chdtrc(widths, widths + excess)
-        pvalues[is_large] = tails / self._priors[feature, best]
-        return np.minimum(pvalues[..., 0], pvalues[..., 1])
+        return scipy.special.chdtrc(widths, widths + excess)
 
 
 def get_band_test(counts: IntArray) -> BandTest:
@@ -149,11 +186,8 @@ def _get_uniform_test(length: int, count: int, last_count: int) -> BandTest:
     return BandTest(np.append(np.full(length - 1, count), last_count))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def get_critical_excesses(length: int, pvalue: float) -> FloatArray:
     """Return the (2, bands) excess powers whose adjusted p-value is `pvalue`."""
-    starts, stops, priors = get_bands(length)
-    # Bands of equal width and prior share one quantile.
-    keys, inverse = np.unique(stops - starts + 1j * priors, return_inverse=True)
-    quantiles = scipy.special.chdtri(keys.real, pvalue * FEATURE_PRIORS[:, None] * keys.imag)
-    return (quantiles - keys.real)[:, inverse]
+    _, _, widths, priors = get_bands(length)
+    return scipy.special.chdtri(widths, pvalue * FEATURE_PRIORS[:, None] * priors) - widths

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from depstat.backend import Array, get_namespace
+from depstat.backend import Array, FloatArray, IntArray, get_namespace
 from depstat.data.column import find_levels
 from depstat.inference import asymptotic
 from depstat.measures.moment_statistic import MomentStatistic
@@ -28,9 +28,9 @@ def compute_corrected_pvalue(moments: MomentStatistic) -> float:
     return max(pvalue, _compute_table_probability(moments)) if is_bounded else pvalue
 
 
-def has_table_bound(n: int, x_cell_count: int, y_cell_count: int) -> bool:
+def has_table_bound(n: Array, x_cell_count: Array, y_cell_count: Array) -> Array:
     """Return whether the probability of the observed table can exceed the corrected p-value."""
-    return n < 200 or min(x_cell_count, y_cell_count) <= 16
+    return (n < 200) | (x_cell_count <= 16) | (y_cell_count <= 16)
 
 
 def compute_corrected_scores(
@@ -39,7 +39,7 @@ def compute_corrected_scores(
     direction: Array,
     x: tuple[Array, Array],
     y: tuple[Array, Array],
-    n: int,
+    n: Array,
 ) -> Array:
     """Return the scores of (..., p, q) moments `z`, shrunk to their large-deviation equivalent.
 
@@ -91,9 +91,16 @@ def _compute_rate(terms: Array, x: Array, y: Array, mean: Array) -> Array:
 
 
 def _compute_table_probability(moments: MomentStatistic) -> float:
-    """Return the probability of the observed table, a lower bound on any permutation p-value."""
     x, y = moments.x, moments.y
     cells = find_levels(x.codes * y.basis.cell_count + y.codes, moments.design.freq_weights)
-    counts = x.basis.counts, y.basis.counts, cells.counts
-    rows, columns, joint = (scipy.special.gammaln(k + 1.0).sum() for k in counts)
-    return float(np.exp(rows + columns - joint - scipy.special.gammaln(moments.n + 1.0)))
+    return float(compute_table_probabilities(x.basis.counts, y.basis.counts, cells.counts))
+
+
+def compute_table_probabilities(rows: IntArray, columns: IntArray, cells: IntArray) -> FloatArray:
+    """Return the probabilities of tables, which are lower bounds on their permutation p-values.
+
+    The last axes hold the counts of the margins and of the cells.
+    """
+    counts = rows, columns, cells, rows.sum(axis=-1, keepdims=True)
+    a, b, joint, total = (scipy.special.gammaln(k + 1.0).sum(axis=-1) for k in counts)
+    return np.exp(a + b - joint - total)

@@ -32,6 +32,13 @@ RANDOM_CELL_COST = 2000  # multiplications that take as long as drawing one cell
 MAX_DEVICE_ELEMENTS = 2**28  # of one basis; a larger one is evaluated on the CPU in chunks
 
 
+def estimate_draw_cost(rows: IntArray, columns: IntArray) -> float:
+    """Return the cost of a random table, which is lower if few rows are off the mode of a margin."""
+    n, size = int(rows.sum()), len(rows) * len(columns)
+    rare_count = n - int(max(rows.max(), columns.max()))
+    return RANDOM_CELL_COST * (min(size, rare_count / 3) if rare_count <= n / 8 else size)
+
+
 class MomentStatistic(PairStatistic, SupportsTables):
     def __init__(
         self,
@@ -48,7 +55,7 @@ class MomentStatistic(PairStatistic, SupportsTables):
         table_size = a.cell_count * b.cell_count
         table_cost, row_cost = estimate_table_cost(a, b, n), estimate_row_cost(a, b, n)
         shuffle_cost = SHUFFLE_COST * n + min(table_cost, row_cost)
-        random_table_cost = RANDOM_CELL_COST * table_size + estimate_table_cost(a, b, 0)
+        random_table_cost = estimate_draw_cost(a.counts, b.counts) + estimate_table_cost(a, b, 0)
         self._prefers_tables = design.freq_weights is not None or random_table_cost < shuffle_cost
         self.cost = reduction.cost + min(shuffle_cost, random_table_cost)
         row_elements = table_size + n if table_cost < row_cost else n * min(a.size, b.size)

@@ -4,12 +4,13 @@ Under independence the entries of z have mean 0 and variance 1, and tend to inde
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import override
 
 import numpy as np
 
-from depstat.backend import Array, Constants, FloatArray, get_namespace, log_sum_exp
+from depstat.backend import Array, Constants, FloatArray, get_namespace, iter_chunks
 from depstat.features.basis import FeatureWeights
 
 SIGNAL_VARIANCE = 12.0  # the prior variance of a moment's mean, for a profile of one direction
@@ -159,37 +160,52 @@ class BayesMixture(MomentReduction):
         """The log prior plus half the sum of log(1 - s), by a power series that factorizes."""
         powers = np.arange(1, 2 + int(np.log(1e-12) / np.log(self.gain.max())))
         x, y = (_compute_power_sums(side.profiles, powers) for side in (self.x, self.y))
-        total = np.zeros_like(self.gain)
-        for m in powers[::-1]:
-            total = (total + x[:, m - 1, None] * y[:, m - 1] / m) * self.gain
+        total = sum(
+            np.vecdot(self.gain[..., None] ** powers[k] * x[:, None, k], y[:, k] / powers[k])
+            for k in iter_chunks(len(powers), self.gain.size)
+        )
         return np.log(self._prior) - total / 2
 
     @cached_property
     def _constants(self) -> Constants:
-        return Constants(self.x.profiles, self.y.profiles.T, self.gain / 2, self._offset)
+        return Constants(
+            self.x.profiles, self.y.profiles.T, self.gain[:, None] / 2, self._offset[:, None]
+        )
 
-    def _apply_loadings(self, z: Array, *, transpose: bool = False) -> Array:
+    def _apply_loadings(self, stack: Array, *, transpose: bool = False) -> Array:
         """Map moments of the features to moments of the directions, or apply the adjoint."""
-        if self._y_loadings:
-            z = _multiply_stack(z, self._y_loadings.cast_like(z)[transpose])
-        return self._x_loadings.cast_like(z)[not transpose] @ z if self._x_loadings else z
+        x = self._x_loadings and self._x_loadings.cast_like(stack)[not transpose]
+        y = self._y_loadings and self._y_loadings.cast_like(stack)[transpose]
+        return _multiply_stack(x, stack, y)
 
-    def _compute_log_factors(self, moments: Array) -> Array:
-        x, y, half_gain, offset = self._constants.cast_like(moments)
-        return x @ _multiply_stack(moments * moments, y) * half_gain + offset
+    def _compute_factors(self, moments: Array) -> tuple[Array, Array]:
+        """Return the stack of weighted Bayes factors over their largest, and the log of that."""
+        xp, (x, y, half_gain, offset) = get_namespace(moments), self._constants.cast_like(moments)
+        log_factors = _multiply_stack(x, moments * moments, y)
+        log_factors *= half_gain
+        log_factors += offset
+        maximum = xp.max(xp.max(log_factors, axis=0), axis=-1)
+        log_factors -= maximum[:, None]
+        # Underflow is slow, and a term that small is below the rounding error of the sum.
+        return xp.exp(log_factors.clip(min=-60)), maximum
 
     @override
     def __call__(self, z: Array) -> Array:
-        log_factors = self._compute_log_factors(self._apply_loadings(z))
-        return log_sum_exp(log_factors.reshape(*z.shape[:-2], -1))
+        xp = get_namespace(z)
+        factors, maximum = self._compute_factors(self._apply_loadings(_to_stack(z)))
+        scores = xp.log(xp.sum(xp.sum(factors, axis=0), axis=-1)) + maximum
+        return scores.reshape(z.shape[:-2])[()]
 
     @override
     def compute_gradient(self, z: Array) -> Array:
-        xp, moments = get_namespace(z), self._apply_loadings(z)
-        x, y, half_gain, _ = self._constants.cast_like(z)
-        log_factors = self._compute_log_factors(moments)
-        posterior = xp.exp(log_factors - xp.max(log_factors, axis=(-2, -1), keepdims=True))
-        return self._apply_loadings(x.mT @ (posterior * half_gain) @ y.mT * moments, transpose=True)
+        moments, (x, y, half_gain, _) = (
+            self._apply_loadings(_to_stack(z)),
+            self._constants.cast_like(z),
+        )
+        weights = _multiply_stack(x.T, self._compute_factors(moments)[0] * half_gain, y.T)
+        return (
+            self._apply_loadings(weights * moments, transpose=True).swapaxes(0, 1).reshape(z.shape)
+        )
 
     @override
     def compute_radius(self, score: FloatArray | float) -> FloatArray:
@@ -199,19 +215,35 @@ class BayesMixture(MomentReduction):
     def to_statistic(self, score: Array, n: int) -> Array:
         return score
 
-    def draw_signals(self, rng: np.random.Generator, draw_count: int) -> FloatArray:
+    def draw_signals(
+        self, rng: np.random.Generator, draw_count: int, draw_normals: Callable[..., FloatArray]
+    ) -> FloatArray:
         """Draw means of z from the prior. Added to noise, their likelihood ratio is exp(score)."""
-        chosen = rng.choice(self._prior.size, draw_count, p=self._prior.ravel() / self._prior.sum())
+        shares = np.cumsum(self._prior) / self._prior.sum()
+        chosen, indices = np.unique(
+            shares.searchsorted(rng.random(draw_count)), return_inverse=True
+        )
         a, b = np.unravel_index(chosen, self._prior.shape)
         x = (self.gain[a, b, None] * self.x.profiles[a]).astype(np.float32)
         s = x[:, :, None] * self.y.profiles[b, None, :].astype(np.float32)
-        signals = np.sqrt(s / (1 - s)) * rng.standard_normal(s.shape, dtype=np.float32)
-        return self._apply_loadings(signals, transpose=True)
+        signals = np.sqrt(s / (1 - s)).swapaxes(0, 1).take(indices, axis=1)
+        signals *= draw_normals(signals.shape)
+        return self._apply_loadings(signals, transpose=True).swapaxes(0, 1)
 
 
-def _multiply_stack(stack: Array, matrix: Array) -> Array:
-    """Return `stack @ matrix` by one matrix product, which is faster than a batched one."""
-    return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)
+def _to_stack(z: Array) -> Array:
+    """Return (..., p, q) matrices as a (p, m, q) stack."""
+    return get_namespace(z).moveaxis(z, -2, 0).reshape(z.shape[-2], -1, z.shape[-1])
+
+
+def _multiply_stack(left: Array | None, stack: Array, right: Array | None) -> Array:
+    """Multiply each matrix of a stack from both sides, by one large product for each side."""
+    p, m, q = stack.shape
+    if right is not None:
+        stack = stack.reshape(-1, q) @ right
+    if left is not None:
+        stack, p = left @ stack.reshape(p, -1), len(left)
+    return stack.reshape(p, m, -1)
 
 
 def _compute_power_sums(profiles: FloatArray, powers: FloatArray) -> FloatArray:

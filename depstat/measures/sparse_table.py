@@ -5,11 +5,11 @@ from typing import override
 
 import numpy as np
 
-from depstat.backend import NUMPY, Backend, FloatArray, IntArray
+from depstat.backend import NUMPY, Array, Backend, FloatArray, IntArray
 from depstat.data import Sample, Variable
 from depstat.features.basis import get_category_counts
 from depstat.measures.kde import Chi2
-from depstat.measures.moment_statistic import RANDOM_CELL_COST, SHUFFLE_COST
+from depstat.measures.moment_statistic import SHUFFLE_COST, estimate_draw_cost
 from depstat.measures.pair_statistic import PairStatistic, SupportsTables
 
 MIN_EXPECTED_COUNT = 0.25
@@ -19,8 +19,11 @@ PSEUDOCOUNT = 0.5
 def is_sparse_table(x: Variable, y: Variable) -> bool:
     """Return whether one row in a cell of two rare labels could decide Pearson's statistic."""
     rows, columns = x.levels.counts, y.levels.counts
-    is_sparse = int(rows.min()) * int(columns.min()) < MIN_EXPECTED_COUNT * x.n
-    return is_sparse and len(rows) * len(columns) > 4
+    return has_rare_cell(int(rows.min()) * int(columns.min()) / x.n, len(rows) * len(columns))
+
+
+def has_rare_cell(min_expected_count: Array, table_size: Array) -> Array:
+    return (min_expected_count < MIN_EXPECTED_COUNT) & (table_size > 4)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,11 +53,9 @@ class RegularizedStatistic(PairStatistic, SupportsTables):
             len(rows) * len(columns),
         )
         self._expected = np.outer(rows / self.n, columns)
-        weights = x.design.freq_weights
-        self._prefers_tables = (
-            weights is not None or RANDOM_CELL_COST * size < SHUFFLE_COST * self.n
-        )
-        self.cost = 40 * size + min(RANDOM_CELL_COST * size, SHUFFLE_COST * self.n)
+        weights, draw_cost = x.design.freq_weights, estimate_draw_cost(rows, columns)
+        self._prefers_tables = weights is not None or draw_cost < SHUFFLE_COST * self.n
+        self.cost = 40 * size + min(draw_cost, SHUFFLE_COST * self.n)
         self.elements_per_resample = size + self.n * (not self._prefers_tables)
         table = np.bincount(self._x.codes * len(columns) + self._y.codes, weights, size)
         self.observed = float(

@@ -76,7 +76,7 @@ def list_adjustments(measure: Correlation, plan: AnalysisPlan) -> list[Adjustmen
     sample, design = plan.sample, plan.sample.x.design
     for variable in (sample.x, sample.y):
         measure.get_features(variable)  # raises an error before any model is fitted
-    if plan.route == "series":
+    if plan.route == "series" or (plan.route == "regression" and design.times is not None):
         return [plan.restore_orientation(a) for a in plan.adjustments if not a.has_own_past]
     if design.times is not None:
         adjustments = plan.adjustments

@@ -141,7 +141,7 @@ def _plan_times(plan: AnalysisPlan, times: Levels) -> AnalysisPlan:
             "If the rows are independent, pass `time=False`."
         )
     model = partial(fit_series_model, _fit_given_model)
-    if design.has_lagged_response:
+    if design.lagged_responses:
         return _set_route(plan, "regression", model, *["trends"] * design.detrend, "seasons")
     if not design.detrend:
         return _set_route(plan, "clusters", model, "seasons")

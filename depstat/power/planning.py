@@ -11,8 +11,10 @@ import scipy
 from depstat.backend import Seed
 from depstat.data import read_sample
 from depstat.effect import estimate_effect
+from depstat.effect.correlation import estimate_directed_effect
 from depstat.inference import ResamplingBudget, run_test
-from depstat.measures import Adaptive, Measure, Method, as_measure
+from depstat.measures import Adaptive, Measure, Method, apply_alternative, as_measure
+from depstat.measures.correlation import Alternative, Correlation
 from depstat.parallel import create_progress_bar, limit_blas_threads
 from depstat.planning import plan_analysis
 from depstat.power.cell import PowerEstimate, SimulationConfig, simulate_cell
@@ -56,6 +58,7 @@ def power_test(
     effect: float | None = None,
     sig_level: float = 0.05,
     method: Method = "adaptive",
+    alternative: Alternative = "two-sided",
     n_reps: int = 6000,
     conf_level: float = 0.95,
     rng: Seed = None,
@@ -80,10 +83,11 @@ def power_test(
         Columns of any kind to plan from, instead of `pattern` and `noise`.
     effect : float, optional
         A maximal correlation to plan for, instead of `pattern` and `noise`. It is simulated as a
-        Gaussian pair, so a relation that is not monotone needs more rows.
+        Gaussian pair, so a relation that is not monotone needs more rows. With
+        `alternative="less"`, its correlation is minus `effect`.
     sig_level : float
         The significance level of the test.
-    method : str, measure or callable
+    method, alternative : optional
         As for `independence_test`.
     n_reps : int
         The approximate number of replicates to simulate near the solution.
@@ -105,10 +109,13 @@ def power_test(
     >>> power_test("linear", n=100, noise=0.1, n_reps=200, rng=1).power
     1.0
     """
+    measure = apply_alternative(as_measure(method), alternative)
+    direction = measure.direction if isinstance(measure, Correlation) else 0
     if effect is not None:
         if any(argument is not None for argument in (pattern, noise, pilot)):
             raise ValueError("`effect` replaces `pattern`, `noise` and `pilot`. Leave those out.")
-        pattern, noise = GaussianPair(check_fraction("effect", effect, 0.3)), 1.0  # type: ignore[assignment]
+        correlation = (direction or 1) * check_fraction("effect", effect, 0.3)
+        pattern, noise = GaussianPair(correlation), 1.0  # type: ignore[assignment]
     if (
         isinstance(pattern, tuple | list)
         or (pattern is None) == (pilot is None)
@@ -124,7 +131,7 @@ def power_test(
             f"Exactly one of {', '.join(f'`{name}`' for name in arguments)} must be None, to be "
             f"solved for; {len(unknown)} are."
         )
-    measure, sig_level = as_measure(method), check_sig_level(sig_level)
+    sig_level = check_sig_level(sig_level)
     if power is not None and check_fraction("power", power, 0.8) <= sig_level:
         raise ValueError(
             f"`power` is {power}, which a test at `sig_level` {sig_level} has on pure noise. "
@@ -137,7 +144,7 @@ def power_test(
         sig_level=sig_level,
         conf_level=check_fraction("conf_level", conf_level, 0.95),
         solved_for=unknown[0],
-        method=measure.title,
+        method=measure.title + {0: "", 1: " (greater)", -1: " (less)"}[direction],
     )
     n_reps = check_count("n_reps", n_reps, MIN_REPS, MAX_REPS)
     with limit_blas_threads(), create_progress_bar(None, "samples", progress) as progress_bar:
@@ -285,8 +292,11 @@ class _Planner:
                 f"too little to plan from. Give {MIN_PILOT_ROWS} or more in which x and y vary."
             )
         analysis = plan_analysis(sample)
-        effect = estimate_effect(analysis, self.plan.conf_level)
-        pvalue = run_test(Adaptive(), analysis, "auto", PILOT_BUDGET, self.rng).pvalue
+        if isinstance(measure := self.measure, Correlation):
+            effect = estimate_directed_effect(measure, analysis, self.plan.conf_level)
+        else:
+            effect, measure = estimate_effect(analysis, self.plan.conf_level), Adaptive()
+        pvalue = run_test(measure, analysis, "auto", PILOT_BUDGET, self.rng).pvalue
         is_significant = effect.estimate > 0 and pvalue < 1 - self.plan.conf_level
         name, transformations = self.plan.solved_for, effect.get_transformations()
 
@@ -325,8 +335,5 @@ class _Planner:
             return replace(self.plan, pattern="pilot", conf_int=(low, high), note=note)
         plan = solve_for_correlation(effect.estimate, self)
         bounds = [optimistic, pessimistic, getattr(plan, name)][: 2 + plan.reached]
-        note = (
-            plan.note
-            or f"The pilot's {sample.n} rows give a maximal correlation of {estimate_text}."
-        )
+        note = plan.note or f"The pilot's {sample.n} rows give a correlation of {estimate_text}."
         return replace(plan, conf_int=(min(bounds), max(bounds)), note=note)

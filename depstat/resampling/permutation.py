@@ -42,6 +42,10 @@ class Permutation(ExchangeableScheme):
     def draw_tables(
         self, rng: np.random.Generator, resample_count: int, rows: IntArray, columns: IntArray
     ) -> IntArray:
+        if rows.max() < columns.max():
+            return self.draw_tables(rng, resample_count, columns, rows).mT
+        if self.n - rows.max() <= min(self.n / 8, 3 * len(rows) * len(columns)):
+            return _draw_sparse_tables(rng, resample_count, rows, columns)
         if self.n <= 10**6:
             return scipy.stats.random_table.rvs(
                 rows, columns, size=resample_count, random_state=rng
@@ -54,6 +58,23 @@ class Permutation(ExchangeableScheme):
                 table[i] = rng.multivariate_hypergeometric(remaining, count)
                 remaining -= table[i]
         return tables
+
+
+def _draw_sparse_tables(
+    rng: np.random.Generator, count: int, rows: IntArray, columns: IntArray
+) -> IntArray:
+    """Draw a partner for each observation outside the largest row, which then gets the rest."""
+    mode, n, size = rows.argmax(), rows.sum(), len(rows) * len(columns)
+    levels = np.arange(len(rows)).repeat(np.where(np.arange(len(rows)) == mode, 0, rows))
+    partners = np.sort(rng.integers(n, size=(count, len(levels))))
+    while (is_repeated := partners[:, 1:] == partners[:, :-1]).any():
+        partners[:, 1:][is_repeated] = rng.integers(n, size=np.count_nonzero(is_repeated))
+        partners.sort()
+    cells = np.cumsum(columns).searchsorted(partners, "right") + size * np.arange(count)[:, None]
+    cells += len(columns) * rng.permuted(np.broadcast_to(levels, cells.shape), axis=1)
+    tables = np.bincount(cells.ravel(), minlength=count * size).reshape(count, len(rows), -1)
+    tables[:, mode] = columns - tables.sum(axis=1)
+    return tables
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,8 @@ class MaximalCorrelation(SampleResult):
         """
         from depstat.results.plots import plot_relation
 
-        return plot_relation(self.plan, self._effect, self.method)
+        text = f"maximal correlation {self.estimate:.2f}"
+        return plot_relation(self.plan, self._effect, self.method, text)
 
     def __repr__(self) -> str:
         numbers = printing.format_estimate_lines(

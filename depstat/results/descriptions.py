@@ -18,7 +18,7 @@ def describe_shape(shape: Shape, sample: Sample, decisive_row_count: int) -> str
     text = SHAPE_TEXTS[shape].format(x=name_direction(sample.x), y=name_direction(sample.y))
     if decisive_row_count:
         rows = f"{decisive_row_count:,} of the {sample.n:,} rows"
-        text += f"; without {rows}, the correlation would be under half as large"
+        text += f"; {rows} carry over half of the estimate"
     return f"{shape} ({text})"
 
 

@@ -199,14 +199,13 @@ class HTest(SampleResult):
                 "The conditions determine one of the variables, so the data contain no evidence "
                 "for or against a relation. Condition on less."
             )
-        if self._correlation:
-            return ""
-        if is_significant and low == 0:
+        excludes_zero = low > 0 or self.conf_int.high < 0
+        if is_significant and low == 0 and not self._correlation:
             return (
                 "The test rejects independence, but the interval includes 0. The dependence is too "
                 "weak, or confined to too few rows, for the held-out rows to measure it."
             )
-        if not is_significant and low > 0:
+        if not is_significant and excludes_zero:
             return (
                 "The interval excludes 0, but the test does not reject independence. The interval "
                 "rests on more approximations, so rely on the p-value."
@@ -283,7 +282,10 @@ class HTest(SampleResult):
         """
         from depstat.results.plots import draw_null_distribution, outline_cells, plot_relation
 
-        figure = plot_relation(self.plan, self._estimate.effect, self.method, has_null_panel=True)
+        text = f"{self._estimate.name} correlation {self.estimate:.2f}"
+        figure = plot_relation(
+            self.plan, self._estimate.effect, self.method, text, has_null_panel=True
+        )
         sample = self._sample
         if (
             sample.given is None

@@ -13,7 +13,7 @@ from depstat.results import printing
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_PRINTED_ROWS = 10
+MAX_PRINTED_ROWS = 25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +64,9 @@ class LagResult(printing.TableResult):
         )
         for name in ("pvalue", "pvalue_adjusted"):
             table[name] = printing.format_pvalue_column(table[name])
-        return printing.Summary(f"Screen of lags ({self._title})", lines, table.round(3), [])
+        notes = [f"The {len(table)} smallest p-values are shown; tidy() has every lag."]
+        notes *= len(table) < len(tests)
+        return printing.Summary(f"Screen of lags ({self._title})", lines, table.round(3), notes)
 
     def plot(self, *, ax: "Axes | None" = None, sig_level: float = 0.05) -> "Axes":
         """Draw the estimate and the interval of each lag.

@@ -58,7 +58,8 @@ class PairwiseResult(printing.TableResult):
 
     def _add_names(self, tests: pd.DataFrame) -> pd.DataFrame:
         x, y = map(pd.Index(self._store.names).take, self._screen.pairs[tests.index].T)
-        return pd.DataFrame({"x": x, "y": y}, tests.index).join(tests)
+        texts = dict.fromkeys(tests.columns.intersection(["method", "note"]), "str")
+        return pd.DataFrame({"x": x, "y": y}, tests.index).join(tests.astype(texts))
 
     def _describe(self, index: pd.Index, *names: str) -> pd.DataFrame:
         """Return the `names` of `DESCRIPTIONS`, for the rows `index` of the tests."""
@@ -125,7 +126,8 @@ class PairwiseResult(printing.TableResult):
         -------
         DataFrame
             One row for each other `column`, with the largest `share_removed` first. That is the
-            share of the pair's maximal correlation, in the same rows, that conditioning removes.
+            share of `baseline`, the pair's correlation in the same rows, that conditioning removes.
+            A signed `method` gives its own coefficient, and a reversal gives a share above 1.
             `estimate`, its limits and the unadjusted `pvalue` describe what remains. `note` says
             why a column has no result.
 
@@ -147,7 +149,8 @@ class PairwiseResult(printing.TableResult):
                 'The screen has `given="rest"`, so no column is left to condition on. Screen the '
                 "data without it."
             )
-        measure = self._measure if isinstance(self._measure, SupportsMoments) else Adaptive()
+        is_conditional = isinstance(self._measure, SupportsMoments | Correlation)
+        measure = self._measure if is_conditional else Adaptive()
         arguments = measure, self.conf_level, self._scheduler.progress
         return rank_confounders(self._store, min(i, j), max(i, j), *arguments)
 

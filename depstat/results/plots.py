@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import scipy
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateConverter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
@@ -62,7 +62,7 @@ def hide_spines(ax: Axes) -> None:
 
 
 def plot_relation(
-    plan: AnalysisPlan, effect: Effect, title: str, has_null_panel: bool = False
+    plan: AnalysisPlan, effect: Effect, title: str, estimate_text: str, has_null_panel: bool = False
 ) -> Figure:
     """Draw the data and both transformations, with an empty fourth panel if `has_null_panel`.
 
@@ -92,7 +92,7 @@ def plot_relation(
     _draw_transformation(right, y, g, _select_rows(y, g), "g")
     for ax in figure.axes:
         hide_spines(ax)
-    subtitle = f"{escape_label(sample.name, 70)}: maximal correlation {effect.estimate:.2f}"
+    subtitle = f"{escape_label(sample.name, 70)}: {estimate_text}"
     figure.suptitle(f"{escape_label(title, 110)}\n{subtitle}", fontsize=11)
     return figure
 
@@ -110,7 +110,8 @@ def _map_to_axis(axis: Any, column: Column, rows: IntArray, jitter: int | None =
     axis.set_label_text(escape_label(column.name))
     if not GROUP_POLICY.is_discrete(column):
         if column.unit is not None and column.unit.kind == "M":
-            axis.set_converter(ConciseDateConverter())
+            axis.set_major_locator(locator := AutoDateLocator())
+            axis.set_major_formatter(ConciseDateFormatter(locator))
         return column.decode_values(column.data[rows])
     codes, counts, values = column.levels
     shown = np.arange(0, len(counts), -(-len(counts) // MAX_TICKS))

@@ -1,93 +1,96 @@
 """The fine-scale test of every column of one block against every column of another."""
 
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
-from depstat.backend import Array, Backend, FloatArray, IntArray, get_namespace, iter_chunks
-from depstat.data import Variable
-from depstat.data.copies import compute_design_effect, compute_tie_probability, list_tied_pairs
-from depstat.features.spectrum import get_fine_cells, get_response_features, has_fine_levels
-from depstat.inference.fine_scale import LEVEL_SHARE, get_band_test, has_unequal_counts, sum_cells
+from depstat.backend import Array, FloatArray, IntArray, get_namespace, iter_chunks, take_rows
+from depstat.data.column import Levels
+from depstat.data.copies import compute_design_effect
+from depstat.inference.fine_scale import (
+    LEVEL_SHARE,
+    BandTest,
+    get_band_test,
+    has_unequal_counts,
+    sum_cells,
+)
+from depstat.screening.blocks import ColumnBlock
 
 
-class FineScaleColumns:
-    """The sort orders and response features of complete columns, stored on `backend`."""
+class _Batch(NamedTuple):
+    """Columns that share the counts of their cells."""
 
-    def __init__(self, variables: list[Variable], backend: Backend) -> None:
-        self._variables, columns = variables, [variable.columns[0] for variable in variables]
-        self._columns, self._backend = columns, backend
-        self.is_fine = np.array(list(map(has_fine_levels, columns)))
-        self._counts = [get_fine_cells(column)[1] for column in columns]
-        self._is_untied = np.array([column.n_levels == len(column.data) for column in columns])
-        self._features = list(map(get_response_features, columns))
-        self._skewness = np.array([features.skewness for _, features in self._features])
+    positions: Array
+    orders: Array
+    """The (rows, columns) indices that sort each column. The index n stands for a missing value."""
+    counts: IntArray
+    test: BandTest
 
-    @cached_property
-    def _orders(self) -> Array:  # (columns, n)
-        return self._backend.from_numpy(np.array([c.levels.argsort_rows() for c in self._columns]))
 
-    @cached_property
-    def _responses(self) -> Array:  # (columns, 2, n)
-        responses = [features.values.take(codes, axis=1) for codes, features in self._features]
-        return self._backend.from_numpy(np.array(responses))
+def estimate_design_effects(x: ColumnBlock, y: ColumnBlock) -> FloatArray | None:
+    """Return the design effect of copies for each pair, from any rare values of `x`."""
+    tied = [(k, c.copies) for k, c in enumerate(x.columns) if c.copies and c.copies.pairs.size]
+    if not tied:
+        return None
+    effects, levels = np.ones((len(x.columns), len(y.columns))), y.get_levels().T.copy()
+    probabilities = np.array([c.copies.tie_probability for c in y.columns if c.copies])
+    missing_codes = np.array([len(column.level_cells) for column in y.columns])
+    for k, copies in tied:
+        first, second = levels[copies.pairs]
+        match_counts = ((first == second) & (first != missing_codes)).sum(axis=0)
+        match_counts = match_counts * (y.n / y.row_counts)  # copies are missing together
+        effects[k] = compute_design_effect(copies, match_counts, probabilities)
+    return effects
 
-    @cached_property
-    def _level_codes(self) -> tuple[IntArray, FloatArray]:
-        """The (n, columns) level indices, and the probability that two rows of a column tie."""
-        levels = [column.levels for column in self._columns]
-        probabilities = [compute_tie_probability(counts) for _, counts, _ in levels]
-        return np.column_stack([c.astype(np.int32) for c, *_ in levels]), np.array(probabilities)
 
-    def estimate_design_effects(
-        self, columns: slice, other: Self, other_columns: slice
-    ) -> FloatArray:
-        """Return the design effect of copies for each pair, from the rare values of `columns`."""
-        effects = np.ones((columns.stop - columns.start, other_columns.stop - other_columns.start))
-        for i in np.flatnonzero(~self._is_untied[columns]):
-            codes, probabilities = (values[..., other_columns] for values in other._level_codes)
-            first, second = list_tied_pairs(variable := self._variables[columns.start + i])
-            match_counts = (codes[first] == codes[second]).sum(axis=0)
-            effects[i] = compute_design_effect(variable, match_counts, probabilities)
-        return effects
+def _list_batches(block: ColumnBlock, width: int) -> list[_Batch]:
+    """Return batches whose sorted copies of `width` series each fit the cache."""
+    if (key := (_Batch, width)) in block.cache:
+        return block.cache[key]
+    n, to_device, batches, untied = block.n, block.backend.from_numpy, [], {}
+    fine = [(k, c) for k, c in enumerate(block.columns) if c.fine_counts is not None]
+    for (k, column), codes in zip(fine, block.get_levels()[[k for k, _ in fine]], strict=True):
+        counts, row_count = column.fine_counts, block.row_counts[k]
+        assert counts is not None
+        order = Levels(codes.astype(np.intp), np.bincount(codes), codes).argsort_rows()[:row_count]
+        if len(column.level_cells) == row_count and (row_count == n or len(counts) == row_count):
+            # Missing rows are spread evenly, so that all the transforms have one length.
+            untied[k], untied_counts = np.full(n, n), counts if row_count == n else np.ones(n, int)
+            untied[k][np.arange(row_count) * n // row_count] = order
+        else:
+            arrays = map(to_device, (np.array([k]), order[:, None]))
+            batches.append(_Batch(*arrays, counts, get_band_test(counts)))  # type: ignore[call-arg]
+    positions, orders = np.array(list(untied)), np.array(list(untied.values()))
+    for chunk in iter_chunks(len(untied), n * width, block.backend.chunk_size):
+        arrays = map(to_device, (positions[chunk], orders[chunk].T.copy()))
+        batches.append(_Batch(*arrays, untied_counts, get_band_test(untied_counts)))  # type: ignore[call-arg]
+    return block.cache.setdefault(key, batches) if block.is_stored else batches
 
-    def compute_pvalues(
-        self,
-        columns: slice,
-        other: Self,
-        other_columns: slice,
-        design_effects: FloatArray,
-        max_pvalue: float,
-    ) -> FloatArray:
-        """Return the p-value for each of `other_columns` being a function of each of `columns`."""
-        responses, skewness = other._responses[other_columns], other._skewness[other_columns]
-        xp, indices = get_namespace(responses), np.arange(columns.start, columns.stop)
-        pvalues, (count, _, n) = np.ones((len(indices), len(responses))), responses.shape
-        untied = indices[self._is_untied[columns]]
-        batches = [
-            untied[k] for k in iter_chunks(len(untied), 4 * n * count, self._backend.chunk_size)
-        ]
-        batches += [[i] for i in indices[self.is_fine[columns] & ~self._is_untied[columns]]]
-        for batch in batches:
-            counts, orders = (
-                self._counts[batch[0]],
-                self._orders[self._backend.from_numpy(np.array(batch))],
-            )
-            values = xp.take(responses, orders.reshape(-1), axis=-1).reshape(
-                count, 2, len(batch), n
-            )
-            values, diagonal = values.swapaxes(1, 2), self._backend.from_numpy(np.ones(2))
-            if has_unequal_counts(counts):
-                diagonal = values**2 @ self._backend.from_numpy(
-                    (1 / counts).repeat(counts) / len(counts)
-                )
-            sums = sum_cells(values, counts)
-            if (scales := design_effects[np.array(batch) - columns.start].T ** -0.5).min() < 1:
-                sums = sums * self._backend.from_numpy(scales[..., None, None])
-            pvalues[np.array(batch) - columns.start] = (
-                get_band_test(counts)
-                .compute_pvalues(sums, skewness[:, None], diagonal, LEVEL_SHARE * max_pvalue)
-                .T
-            )
+
+def compute_fine_pvalues(
+    x: ColumnBlock, y: ColumnBlock, design_effects: Array, max_pvalue: float
+) -> Array:
+    """Return the p-value for each column of `y` being a function of each column of `x`."""
+    xp, shape = get_namespace(design_effects), (len(y.columns), 2)
+    pvalues = xp.ones(design_effects.shape, dtype=xp.float64, device=design_effects.device)
+    if all(column.fine_counts is None for column in x.columns):
         return pvalues
+    responses = y.take_table("responses", y.get_cells()).reshape(y.n, -1)
+    squares = None
+    if not (x.is_complete and y.is_complete):
+        squares = x.take_table("presence", x.get_cells())[..., 0].T @ (responses * responses)
+        responses = xp.concat([responses, 0 * responses[:1]])
+    skewness = np.array([column.response.skewness for column in y.columns if column.response])
+    for positions, orders, counts, test in _list_batches(x, 2 << (shape[0] - 1).bit_length()):
+        values = xp.moveaxis(take_rows(responses, orders).reshape(*orders.shape, *shape), 0, -1)
+        diagonal = variances = xp.ones(1, dtype=values.dtype, device=values.device)
+        if squares is not None:
+            variances = squares[positions].reshape(-1, *shape) / len(orders) + 1e-9
+        if has_unequal_counts(counts):
+            weights = (1 / counts).repeat(counts).astype(np.float32) / len(counts)
+            rows = xp.moveaxis(values, -1, 0).reshape(len(orders), -1)
+            diagonal = (x.backend.from_numpy(weights) @ (rows * rows)).reshape(shape) / variances
+        arguments = skewness, diagonal, variances * design_effects[positions, :, None]
+        sums = sum_cells(values, counts)
+        pvalues[positions] = test.compute_pvalues(sums, *arguments, LEVEL_SHARE * max_pvalue)
+    return pvalues

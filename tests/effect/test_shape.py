@@ -52,7 +52,7 @@ def test_shape_is_that_of_the_adjusted_relation(rng):
 
 def test_printout_names_decisive_rows(rng):
     x, y = rng.normal(size=(2, 2000))
-    assert "without" not in repr(ds.independence_test(x, y + x / 3))
+    assert "rows carry" not in repr(ds.independence_test(x, y + x / 3))
     x[::50], y[::50] = x[::50] + 9, y[::50] + 9
     assert " of the 2,000 rows" in repr(ds.independence_test(x, y))
 

@@ -28,7 +28,7 @@ from depstat.conditioning.transformations import (
     has_few_ties,
     replace_columns,
 )
-from depstat.data import Column, Sample
+from depstat.data import Column, Sample, Variable
 from depstat.data.column import find_levels
 from depstat.data.design import INDEPENDENT_ROWS, MIN_RELIABLE_CLUSTERS
 from depstat.data.timeline import TIME_BLOCK_COUNT, build_timeline
@@ -37,6 +37,7 @@ MIN_SERIES_ROWS = 20  # fewer shifts cannot give a p-value of 0.05
 MIN_ROWS_PER_TIME = 1.5  # from which the rows of one time can have a mean of their own
 MIN_ROWS_PER_PERSISTENCE = 25  # effective rows, for testing the series beside their innovations
 MIN_ESTIMATE_ROWS_PER_PERSISTENCE = 100  # effective rows, for an estimate from the series
+MAX_PREDICTOR_PERSISTENCE = 2.0  # that of an autoregression with a coefficient of 0.7
 MIN_LOG_GAP_SD = 1.0  # for a filter in continuous time; regular times with gaps have less
 MAX_LOG_GAP_SD = 2.3  # times from a Poisson process have 1.85
 MIN_BLOCK_ROWS = 12  # for more than ten blocks of a series that keeps its trend
@@ -71,15 +72,14 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
         projection, breaks = add_trends(projection, modeled, timeline.steps)
     values = {column: projection.compute_residuals(series) for column, series in values.items()}
     continuous = {column: series for column, series in values.items() if has_few_ties(column)}
-    if design.has_lagged_response:  # if one side is white noise, the products are uncorrelated
-        side = min(
-            variables,
-            key=lambda v: max(compute_persistence(values.get(c, c.data)) for c in v.columns),
-        )
-        filtered = {
-            c: compute_innovations(continuous[c], starts) for c in side.columns if c in continuous
-        }
-        sides = [replace_columns(variable, continuous | filtered) for variable in variables]
+    if design.lagged_responses:
+        is_y_response = sample.y.columns[0].name in design.lagged_responses
+        predictors = (sample.x if is_y_response else sample.y).permute(base.order).nonconstant
+        sides = [
+            _filter_predictors(predictors, variables[not is_y_response], starts),
+            _filter_response(variables[is_y_response], values, starts),
+        ]
+        sides = sides if is_y_response else sides[::-1]
         base = replace(base, variables=sides, projection=projection, blocks=None)
         return apply_weights([base], design)
     if not design.detrend:  # innovations would lack the trend, and shifts cannot show one
@@ -113,6 +113,27 @@ def fit_series_model(fit_base_model: NuisanceModel, sample: Sample) -> list[Adju
         levels = replace(base, variables=sides, projection=projection, has_own_past=True)
         adjustments.insert(0 if is_estimable else 1, levels)
     return apply_weights(adjustments, design)
+
+
+def _filter_response(
+    response: Variable, values: dict[Column, FloatArray], starts: IntArray
+) -> Variable:
+    """Remove the autocorrelation that the lags in `given` leave in the adjusted `values`."""
+    series = {c: compute_innovations(values[c], starts) for c in response.columns if c in values}
+    changed = {c: v for c, v in series.items() if has_few_ties(c) or (v != values[c]).any()}
+    return replace_columns(response, changed)
+
+
+def _filter_predictors(predictors: Variable, residuals: Variable, starts: IntArray) -> Variable:
+    """Return `residuals` or, if `predictors` are persistent, their innovations.
+
+    A persistent predictor would correlate with any slow error of the response's model.
+    """
+    series = {c: _transform_series(c, starts, False) for c in predictors.columns if is_numeric(c)}
+    if max(map(compute_persistence, series.values()), default=0) <= MAX_PREDICTOR_PERSISTENCE:
+        return residuals
+    innovations = {c: compute_innovations(v - v.mean(), starts) for c, v in series.items()}
+    return replace_columns(predictors, innovations)
 
 
 def _sort_by_time(base: Adjustment, sample: Sample) -> tuple[Adjustment, IntArray]:
