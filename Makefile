@@ -28,7 +28,7 @@ docs-full: .venv/installed
 
 benchmarks: .venv/installed
 	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[bench]"
-	for name in speed interfaces audits repair frontier fairness representations embeddings \
+	for name in speed real_tables correlations shape_labels interfaces audits repair frontier fairness representations embeddings \
 		rows_needed power effect \
 		tail screens level "level conditional" conditional designs real_data limits; do \
 		$(ONE_THREAD) $(BIN)/python -m benchmarks.$$name || exit 1; done

@@ -84,6 +84,53 @@ def wide():
         )
 
 
+def simulate_wide_pair(rng, kind, n, d):
+    x, y = rng.normal(size=(2, n, d))
+    match kind:
+        case "dense":
+            y += x * (3.5 / n) ** 0.5
+        case "common factor":
+            a, b = rng.normal(size=(2, n, 1))
+            x, y = x + a / 2, y + (b + a * 2.5 / n**0.5) / 2
+        case "one column":
+            y[:, 0] += x[:, 0] * 6 / n**0.5
+        case "one curve":
+            y[:, 0] += x[:, 0] ** 2 * 6 / n**0.5
+        case "null, sparse":
+            x, y = (1.0 * (v + rng.normal(size=(n, 1)) / 2 > 2.6) for v in (x, y))
+        case "null, factors":
+            x, y = (v + rng.standard_t(3, (n, 2)) @ rng.normal(size=(2, d)) for v in (x, y))
+    return x, y
+
+
+def wide_power():
+    """Signal in 66 columns a side, 400 rows | Default | All features, by permutations | dCov"""
+    options = [{}, {"null": "permutation"}, {"method": "dcov"}]
+    for kind in (
+        "null",
+        "null, sparse",
+        "null, factors",
+        "dense",
+        "common factor",
+        "one column",
+        "one curve",
+    ):
+        pairs = [simulate_wide_pair(rng, kind, 400, 66) for _ in range(80)]
+        rates = [
+            np.mean(
+                [
+                    ds.independence_test(
+                        *p, **o, n_resamples=39, progress=False, time=False, rng=0
+                    ).pvalue
+                    <= 0.05
+                    for p in pairs
+                ]
+            )
+            for o in options[: 1 if "null" in kind else 3]
+        ]
+        print(f"| {kind} | " + " | ".join(f"{rate:.2f}" for rate in rates) + " |", flush=True)
+
+
 def conditional():
     """Job | Seconds | Megabytes"""
     adult = ds.datasets.load_adult()
@@ -106,11 +153,11 @@ def search():
     from causallearn.search.ConstraintBased.PC import pc
 
     frame = ds.datasets.load_german().iloc[:, :11]
-    codes = frame.apply(lambda v: v if v.dtype.kind in "if" else v.astype("category").cat.codes)
-    name = ds.integrations.register_causal_learn()
-    print(f"{time_call(partial(pc, codes.to_numpy(float), 0.05, name, show_progress=False)):.1f} s")
+    ds.integrations.register_causal_learn()
+    job = partial(pc, frame.to_numpy(object), 0.05, "depstat", show_progress=False)
+    print(f"{time_call(job):.1f} s")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main([screens, real_screens, wide, conditional, search])
+    main([screens, real_screens, wide, wide_power, conditional, search])

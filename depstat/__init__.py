@@ -19,7 +19,7 @@ from depstat.results.audit import Audit, FairnessError
 from depstat.results.correlation import MaximalCorrelation
 from depstat.results.htest import HTest
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "HGR",
     "HSIC",

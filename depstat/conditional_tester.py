@@ -21,7 +21,9 @@ from depstat.planning import AnalysisPlan
 from depstat.validation import UntestableError, as_generator, warn_caller
 
 MAX_CACHED_ROWS = 200_000  # over all cached conditioning sets, each with its fitted regressions
-BUDGET = ResamplingBudget(max_exceedances=50, max_operations=1e9, max_tail_correction=2)
+BUDGET = ResamplingBudget(
+    max_exceedances=30, max_operations=1e9, min_refined_pvalue=1e-4, max_tail_correction=2
+)
 
 
 class ConditionalTester:

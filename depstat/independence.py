@@ -1,6 +1,7 @@
 """The test of independence, and the effect size to report with it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -16,7 +17,7 @@ from depstat.inference import NULLS, ResamplingBudget, plan_test, run_test
 from depstat.inference.mutual import run_mutual_test
 from depstat.measures import Method, apply_alternative, as_measure
 from depstat.measures.correlation import Alternative, Correlation
-from depstat.parallel import check_n_jobs, map_in_threads
+from depstat.parallel import check_n_jobs, map_in_threads, show_steps
 from depstat.planning import plan_analysis
 from depstat.results.correlation import MaximalCorrelation
 from depstat.results.htest import HTest
@@ -24,6 +25,7 @@ from depstat.row_order import warn_if_autocorrelated
 from depstat.validation import as_generator, check_choice, check_count, check_fraction
 
 MAX_RESAMPLES = 10**7
+MIN_PROGRESS_ROWS = 2000  # a regression on fewer ends before a bar would appear
 
 
 def independence_test(
@@ -55,7 +57,8 @@ def independence_test(
     Parameters
     ----------
     x, y : array_like, series or frame
-        One row per observation; several columns are one joint variable. Columns may be numbers,
+        One row per observation; several columns, up to 20,000, are one joint variable.
+        Columns may be numbers,
         booleans, text, categories or dates.
         With `data`, they may be column names, or `x` alone may
         be a formula such as ``"wage ~ age + tenure | sector"``. A one-sided formula such as
@@ -103,7 +106,7 @@ def independence_test(
         The number of threads that sort and resample, or -1 for every core. It does not affect
         the result.
     progress : bool
-        Whether to show a progress bar once resampling has taken two seconds.
+        Whether to show a progress bar after two seconds.
     device : str or torch.device, optional
         The device that evaluates the resamples, such as "cuda". It requires torch. The same `rng`
         gives the same resamples on every device.
@@ -157,7 +160,9 @@ def independence_test(
         plan, outcome = run_mutual_test(measure, sample, null, budget, generator, backend)
     else:
         plan = plan_test(measure, sample, null)
-        outcome = run_test(measure, plan, null, budget, generator, backend)
+        is_slow = progress and sample.given is not None and sample.n >= MIN_PROGRESS_ROWS
+        with show_steps("blocks of terms fitted") if is_slow else nullcontext():
+            outcome = run_test(measure, plan, null, budget, generator, backend)
     if time is not False and table is None:
         warn_if_autocorrelated(plan, outcome.pvalue)
     return HTest(plan, conf_level, outcome, DeferredEstimate(plan, conf_level, measure))

@@ -19,6 +19,7 @@ from depstat.inference import ResamplingBudget, plan_test, run_test
 from depstat.measures import Method, apply_alternative, as_measure
 from depstat.measures.correlation import Alternative
 from depstat.multiple_testing import ADJUSTMENTS, adjust_pvalues
+from depstat.parallel import run_tasks
 from depstat.results.lags import LagResult
 from depstat.validation import as_generator, check_choice, check_count, check_fraction
 
@@ -42,6 +43,7 @@ def screen_lags(
     p_adjust: str = "holm",
     conf_level: float = 0.95,
     rng: Seed = None,
+    progress: bool = True,
 ) -> LagResult:
     """Test x[t] against y[t + lag], for each lag from -`max_lag` to `max_lag`.
 
@@ -74,6 +76,8 @@ def screen_lags(
         The confidence level of the intervals of the estimates.
     rng : int, Generator or None
         Seeds the resampling.
+    progress : bool
+        Whether to show a progress bar after two seconds.
 
     Returns
     -------
@@ -110,7 +114,8 @@ def screen_lags(
     samples = [_pair_rows(xs, ys, conditions, index, lag, design) for lag in lags.tolist()]
     samples[0].warn_if_constant()
     plans = [plan_test(measure, sample) for sample in samples]
-    outcomes = [run_test(measure, plan, "auto", BUDGET, generator) for plan in plans]
+    tasks = [(measure, plan, "auto", BUDGET, generator) for plan in plans]
+    outcomes = list(run_tasks(run_test, tasks, n_jobs=1, unit="lags", progress=progress))
     pvalues = np.array([outcome.pvalue for outcome in outcomes])
     columns = {
         "lag": lags,

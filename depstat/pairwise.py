@@ -51,8 +51,8 @@ def pairwise_test(
 
     Parameters
     ----------
-    data : frame, dict or array of shape (n, d)
-        The columns to test.
+    data : frame, dict, array or sparse array of shape (n, d)
+        The columns to test. Sparse columns are made dense only a few at a time.
     against : column name, list of names, or array_like, optional
         Test each other column against these columns only.
     given : column name, list of names, or array_like, optional
@@ -77,8 +77,8 @@ def pairwise_test(
     progress : bool
         Whether to show a progress bar after two seconds.
     device : str or torch.device, optional
-        The device, such as "cuda", that tests the pairs of complete numeric columns. It requires
-        torch, and changes the result only by rounding.
+        The device, such as "cuda", that tests the pairs of a screen without `given` or a design.
+        It requires torch, and changes the result only by rounding.
 
     Returns
     -------

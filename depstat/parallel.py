@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from threading import Event, Lock
@@ -57,6 +58,25 @@ def limit_blas_threads() -> AbstractContextManager[None]:
 
 def create_progress_bar(total: int | None, unit: str, progress: bool) -> Any:
     return tqdm.tqdm(total=total, unit=f" {unit}", delay=2, leave=False, disable=not progress)
+
+
+_step_bar: ContextVar[Any] = ContextVar("step_bar", default=None)
+
+
+@contextmanager
+def show_steps(unit: str) -> Iterator[None]:
+    """Show a progress bar that counts the calls of `report_step` in this thread."""
+    with create_progress_bar(None, unit, True) as progress_bar:
+        token = _step_bar.set(progress_bar)
+        try:
+            yield
+        finally:
+            _step_bar.reset(token)
+
+
+def report_step() -> None:
+    if (progress_bar := _step_bar.get()) is not None:
+        progress_bar.update()
 
 
 def check_n_jobs(n_jobs: Any) -> None:

@@ -48,7 +48,8 @@ rates = economy[["realgdp", "realcons"]].pct_change()
 print(ds.independence_test("realgdp ~ lag(realcons, 1:4) | lag(realgdp, 1:4)", data=rates, rng=0))
 
 # %%
-ds.independence_test("realcons ~ lag(realgdp, 1:4) | lag(realcons, 1:4)", data=rates, rng=0).pvalue
+reverse = "realcons ~ lag(realgdp, 1:4) | lag(realcons, 1:4)"
+print(ds.independence_test(reverse, data=rates, rng=0).pvalue)
 
 # %% [markdown]
 # A series against itself tests serial dependence.

@@ -61,7 +61,7 @@ class ResidualMoments:
                 f"`x` and `y` have {p:,} and {q:,} features, and a conditional test has a limit of "
                 f"{MAX_MOMENTS:,} on their product. Merge rare categories, or drop columns."
             )
-        self._leading_sizes = [_count_leading_features(weights) for weights in residuals.weights]
+        self.leading_sizes = [_count_leading_features(weights) for weights in residuals.weights]
         group_count, leverages = group_codes.max() + 1, residuals.projection.leverages
         if clusters is not None:
             leverages = residuals.projection.compute_block_leverages(clusters)
@@ -104,7 +104,7 @@ class ResidualMoments:
             is_kept[: p * q] = np.outer(x_kept, y_kept).ravel()
             self._z_scales *= np.where(is_kept, 1, 1e-9)
         self._scales = Constants(self._z_scales, np.eye(1, p * q)[0])
-        shape = modifiers.shape[1], int(np.prod(self._leading_sizes))
+        shape = modifiers.shape[1], int(np.prod(self.leading_sizes))
         self._interaction_reduction = _get_interaction_reduction(*shape)
         self.reduction_cost = reduction.cost + self._interaction_reduction.cost
         is_heavy_tailed = kurtosis > self.n / 50
@@ -124,7 +124,7 @@ class ResidualMoments:
 
     def sum_products(self, x: Array, y: Array, modifiers: Array) -> Array:
         """Return the vectors of sums of (..., rows, size) features and modifiers."""
-        (j, k), shape = self._leading_sizes, y.shape[:-2]
+        (j, k), shape = self.leading_sizes, y.shape[:-2]
         products = (x[..., :j, None] * y[..., None, :k]).reshape(*y.shape[:-1], j * k)
         parts = (x.mT @ y).reshape(*shape, -1), (modifiers.mT @ products).reshape(*shape, -1)
         return get_namespace(y).concat(parts, axis=-1)
@@ -233,14 +233,26 @@ class ResidualStatistic(PairStatistic):
         rows = slice(0, self.n)
         arrays = *residuals.take(rows), residuals.adjustment.take_modifiers(rows)
         self._x, self._y, self._modifiers = map(self.backend.from_numpy, arrays)
+        ends = np.cumsum(np.bincount(residuals.adjustment.group_codes)).tolist()
+        self._group_rows = list(map(slice, [0, *ends], ends))
         self.cost = self.n * (p * q + SHUFFLE_COST) + moments.reduction_cost
-        self.elements_per_resample = self.n * (q + 4) + moments.sums.size
+        self.elements_per_resample = self.n * (q + 1) + len(ends) * p * q
 
     @override
     def evaluate_indices(self, y_indices: Array, x_indices: Array | None = None) -> Array:
-        y = take_rows(self._y, y_indices)
-        x = self._x if x_indices is None else self._recenter(take_rows(self._x, x_indices))
+        if x_indices is None:
+            return self._moments.reduce_sums(self._sum_groups(y_indices))
+        x, y = self._recenter(take_rows(self._x, x_indices)), take_rows(self._y, y_indices)
         return self._moments.reduce_sums(self._moments.sum_products(x, y, self._modifiers))
+
+    def _sum_groups(self, y_indices: Array) -> Array:
+        """Return what `sum_products` does, given that each modifier marks one run of rows."""
+        xp, m, (j, k) = get_namespace(self._x), len(y_indices), self._moments.leading_sizes
+        y = take_rows(self._y, y_indices.T).reshape(self.n, -1)
+        sums = xp.stack([self._x[rows].T @ y[rows] for rows in self._group_rows])
+        sums = xp.moveaxis(sums.reshape(*sums.shape[:2], m, -1), 2, 0)  # (m, groups, p, q)
+        parts = xp.sum(sums, axis=1), sums[:, : self._modifiers.shape[1], :j, :k]
+        return xp.concat([part.reshape(m, -1) for part in parts], axis=-1)
 
     def _recenter(self, x: Array) -> Array:
         """Centre (m, n, p) features in each stratum, and match the variance under permutation."""

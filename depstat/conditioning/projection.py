@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
 import scipy
 
 from depstat.backend import FloatArray, IntArray, iter_chunks
-from depstat.data.column import Levels
+from depstat.data.column import Levels, find_levels
 
 MAX_TERMS = 1000  # orthonormalization takes cubic time
 MAX_ELEMENTS = 2 * 10**8  # 1.6 GB of dense terms
@@ -31,6 +32,25 @@ def build_dummies(factor: Levels) -> FloatArray:
     return (factor.codes[:, None] == np.arange(1, len(factor.counts))).astype(np.float64)
 
 
+class _ColumnBuffer:
+    """Storage that a chain of growing bases shares, so that adding a column copies no others."""
+
+    def __init__(self, basis: FloatArray, capacity: int) -> None:
+        self.values, self.size = np.empty((len(basis), capacity), order="F"), basis.shape[1]
+        self.values[:, : self.size] = basis
+        self._lock = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ColumnBuffer, (np.empty((0, 0)), 0)  # each basis is pickled with its own values
+
+    def claim_columns(self, start: int, stop: int) -> bool:
+        """Reserve a range of columns, unless it is in use or beyond the capacity."""
+        with self._lock:
+            is_free = start == self.size and stop <= self.values.shape[1]
+            self.size = stop if is_free else self.size
+        return is_free
+
+
 class Projection:
     """An immutable linear model. One factor is absorbed by demeaning; `basis` spans the rest."""
 
@@ -44,6 +64,7 @@ class Projection:
         self.factor, self.n = factor, len(factor.codes)
         self.basis = np.empty((self.n, 0))
         """Orthonormal columns, each with a mean of 0 in every level of `factor`."""
+        self._buffer: _ColumnBuffer | None = None
         self._indicators = build_indicators(factor.codes, len(factor.counts))
         self.max_terms = int(np.clip(MAX_ELEMENTS // self.n, 40, MAX_TERMS))
 
@@ -62,9 +83,16 @@ class Projection:
         if len(counts) == 1:
             centered = values - np.full(self.n, 1 / self.n) @ values
         else:
-            centered = values - ((self._indicators @ values).T / counts).T.take(codes, axis=0)
-        centered -= self.basis @ (self.basis.T @ centered)
+            centered = self.compute_level_means(values).take(codes, axis=0)
+            np.subtract(values, centered, out=centered)
+        if self.basis.shape[1]:
+            coefficients = self.basis.T @ centered
+            for rows in iter_chunks(self.n, centered[0].size):  # avoids a large temporary array
+                centered[rows] -= self.basis[rows] @ coefficients
         return centered
+
+    def compute_level_means(self, values: FloatArray) -> FloatArray:
+        return ((self._indicators @ values).T / self.factor.counts).T
 
     def orthonormalize(self, terms: FloatArray) -> FloatArray:
         """Return an orthonormal basis of the part of (n, k) `terms` that the model lacks."""
@@ -72,12 +100,22 @@ class Projection:
         scales = 1 / np.sqrt(np.einsum("ij,ij->j", terms, terms) + 1e-300)
         variances, axes = np.linalg.eigh(residuals.T @ residuals * scales * scales[:, None])
         is_kept = variances > 1e-9
-        return residuals @ (axes[:, is_kept] * scales[:, None] / np.sqrt(variances[is_kept]))
+        matrix = axes[:, is_kept] * scales[:, None] / np.sqrt(variances[is_kept])
+        columns = residuals[:, : matrix.shape[1]]
+        for rows in iter_chunks(self.n, len(matrix)):  # in place, since new memory is slow
+            columns[rows] = residuals[rows] @ matrix
+        return columns
 
     def add_orthonormal(self, columns: FloatArray) -> Self:
         extended = copy(self)
         vars(extended).pop("leverages", None)
-        extended.basis = np.hstack([self.basis, columns])
+        start, stop = self.basis.shape[1], self.basis.shape[1] + columns.shape[1]
+        if not (buffer := self._buffer) or not buffer.claim_columns(start, stop):
+            extended._buffer = buffer = _ColumnBuffer(self.basis, stop + min(stop + 16, 256))
+            buffer.claim_columns(start, stop)
+        for rows in iter_chunks(self.n, stop - start, 2**15):  # transposes within the cache
+            buffer.values[rows, start:stop] = columns[rows]
+        extended.basis = buffer.values[:, :stop]
         return extended
 
     def add_terms(self, terms: FloatArray) -> Self:
@@ -100,6 +138,10 @@ class Projection:
         factor = self.factor._replace(codes=self.factor.codes[order])
         return Projection(factor).add_orthonormal(self.basis[order])
 
+    def take_head(self, count: int) -> "Projection":
+        """Return the model of the first rows."""
+        return Projection(find_levels(self.factor.codes[:count])).add_terms(self.basis[:count])
+
     def reweight(self, weights: FloatArray) -> Self:
         """Return the weighted least-squares version of the model."""
         (codes, counts, _), weighted = self.factor, copy(self)
@@ -107,6 +149,7 @@ class Projection:
         weighted.root_weights = roots = np.sqrt(weights)[:, None]
         totals = np.bincount(codes, weights, len(counts))
         means = self._indicators @ (self.basis * weights[:, None]) / totals[:, None]
+        weighted._buffer = None
         weighted.basis = np.linalg.qr(roots * (self.basis - means[codes]))[0]
         leverages = weights / totals[codes] + np.vecdot(weighted.basis, weighted.basis)
         weighted.leverages = np.minimum(leverages, MAX_LEVERAGE)

@@ -19,7 +19,8 @@ from depstat.data.selection import resolve_columns
 from depstat.data.table import read_table
 from depstat.validation import UntestableError, check_choice, warn_caller
 
-MAX_COLUMNS = 1000
+MAX_COLUMNS = 20_000
+MAX_VALUES = 3 * 10**8  # of one argument; each takes about 40 bytes
 MAX_REPEATED_ROWS = 2_000_000
 NO_DESIGN = DesignArguments()
 type MaskedColumns = list[tuple[Column, Mask]]
@@ -154,6 +155,11 @@ def check_sides(sides: dict[str, NamedColumns]) -> None:
             raise ValueError(
                 f"`{argument}` has {len(side):,} columns. Give from 1 to {MAX_COLUMNS:,}, "
                 "with one row per observation; transpose it if its rows are variables."
+            )
+        if len(side) * len(side[0][1]) > MAX_VALUES:
+            raise ValueError(
+                f"`{argument}` has {len(side):,} columns of {len(side[0][1]):,} rows; the limit is "
+                f"{MAX_VALUES:,} values. Test a random sample of the rows."
             )
     raw_columns = [entry for side in sides.values() for entry in side]
     check_aligned(raw_columns)

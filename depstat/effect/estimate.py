@@ -21,8 +21,12 @@ from depstat.effect.residual import estimate_residual_effect
 from depstat.effect.spectral import refine_effect
 from depstat.features.bands import BandedFeatureMap
 from depstat.features.ranks import get_rank_cells
+from depstat.inference import wide
 from depstat.planning import AnalysisPlan, plan_analysis
 
+MAX_COMPONENTS = 128  # whitening the features of more columns takes seconds
+ROWS_PER_COMPONENT = 60
+MAX_SELECTION_PVALUE = 1e-3  # below it, selecting a pair biases its estimate little
 MAX_UNSHRUNK_STRATA = 3  # the largest of more estimates is biased by over a standard error
 
 
@@ -96,6 +100,9 @@ def _select_large_strata(sample: Sample) -> Conditioning | None:
 def _estimate_unconditional(
     x: Variable, y: Variable, alpha: float, lower_alpha: float, conservative: bool
 ) -> Effect:
+    sample = Sample(x, y)
+    if max(len(x.columns), len(y.columns)) > MAX_COMPONENTS and x.n >= wide.MIN_ROWS:
+        return _estimate_wide(sample.expand_rows(), alpha, lower_alpha, conservative)
     get_features = BandedFeatureMap().get_features
     copies = find_copies(Sample(x, y))
     fit = cross_fit(get_features(x), get_features(y), x.design, copies=copies)
@@ -112,6 +119,22 @@ def _estimate_unconditional(
     low = compute_conservative_interval(x, y, lower_alpha)[0]
     high = compute_conservative_interval(x, y, alpha)[1]
     return replace(effect, low=min(low, effect.estimate), high=max(high, effect.estimate))
+
+
+def _estimate_wide(sample: Sample, alpha: float, lower_alpha: float, conservative: bool) -> Effect:
+    """Return the larger estimate: of the principal components, or of a clearly related pair."""
+    count = int(np.clip(sample.n // ROWS_PER_COMPONENT, wide.COMPONENT_COUNT, MAX_COMPONENTS))
+    reduced, pair = (
+        wide.reduce_sample(sample, count),
+        wide.find_best_pair(sample, estimate_design_effect(sample)),
+    )
+    sides = [(reduced.x, reduced.y)]
+    if pair.pvalue < MAX_SELECTION_PVALUE:
+        sides.append((Variable((pair.x,)), Variable((pair.y,))))
+    arguments = alpha, lower_alpha / len(sides), conservative
+    effects = [_estimate_unconditional(x, y, *arguments) for x, y in sides]
+    # Directions that were not searched may have any correlation.
+    return replace(max(effects, key=lambda effect: effect.estimate), high=1.0)
 
 
 def _is_binned(variable: Variable) -> bool:

@@ -130,7 +130,7 @@ def run_limit_test(
 
 
 def is_asymptotic_accurate(n: Array, expected_count: Array, table_size: Array) -> Array:
-    """`expected_count` is n over the product of two sparsities, which generalizes that of a cell."""
+    """`expected_count` is n over the product of two sparsities, as for a cell of a table."""
     # The statistic of a small table is coarsely discrete, so it converges slowly, and resampling
     # it is cheap.
     min_count = 10 + 990 * (table_size <= MAX_COARSE_CELLS)

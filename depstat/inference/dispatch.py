@@ -7,7 +7,7 @@ import numpy as np
 from depstat.backend import NUMPY, Backend
 from depstat.data import Sample
 from depstat.data.design import INDEPENDENT_ROWS
-from depstat.inference import fine_scale
+from depstat.inference import fine_scale, wide
 from depstat.inference.auto import run_asymptotic_test, run_auto_test, run_limit_test
 from depstat.inference.budget import ResamplingBudget
 from depstat.inference.conditional import run_residual_test, run_stratified_test
@@ -95,7 +95,10 @@ def run_test(
         measure = measure.select_for_sample(sample.x, sample.y, needs_moments)
         arguments = null, budget, rng, backend
         if route == "rows":
-            sample = plan.oriented.sample if is_default and budget.orients_rows else sample
+            # The limit of two single columns involves no random numbers.
+            is_exact = null == "asymptotic" and len(sample.x.columns + sample.y.columns) == 2
+            is_oriented = is_default and budget.orients_rows and not is_exact
+            sample = plan.oriented.sample if is_oriented else sample
             design_effect = plan.design_effect if isinstance(measure, Adaptive) else 1.0
             outcome = _run_unconditional_test(measure, sample, design_effect, *arguments)
         elif not isinstance(measure, SupportsMoments):
@@ -125,6 +128,13 @@ def _run_unconditional_test(
         sample.x, sample.y
     ):
         sample = sample.expand_rows()
+    if isinstance(measure, Adaptive) and null == "auto" and wide.is_applicable(sample):
+        sample = sample.expand_rows()
+        reduced = wide.reduce_sample(sample, wide.COMPONENT_COUNT)
+        # Its share of the level is small, so its p-value needs less precision.
+        arguments = design_effect, null, replace(budget, max_exceedances=20), rng, backend
+        outcome = _run_unconditional_test(measure, reduced, *arguments)
+        return wide.add_wide_tests(outcome, sample, design_effect, progress=budget.progress)
     statistic = measure.bind_pair(sample.x, sample.y, backend)
     if design_effect > 1 and null == "auto" and isinstance(statistic, MomentStatistic):
         statistic.z = statistic.z / design_effect**0.5

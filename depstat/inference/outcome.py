@@ -18,7 +18,13 @@ type Procedure = Literal[
     "simulated_asymptotic",
 ]
 type Qualifier = Literal[
-    "stopped early", "approximate tail", "corrected tail", "robust variance", "fine-scale component"
+    "stopped early",
+    "approximate tail",
+    "corrected tail",
+    "robust variance",
+    "decided by all columns",
+    "decided by two columns",
+    "fine-scale component",
 ]
 
 
@@ -39,6 +45,8 @@ class Outcome:
     title: str = ""
     symbol: str = ""
     df: int | None = None
+    pair_name: str = ""
+    """The two columns that decide a test of many columns, if two do."""
     mutual_name: str = ""
     """The columns of a test of mutual independence, of which this is the most significant split."""
 

@@ -33,7 +33,7 @@ MAX_DEVICE_ELEMENTS = 2**28  # of one basis; a larger one is evaluated on the CP
 
 
 def estimate_draw_cost(rows: IntArray, columns: IntArray) -> float:
-    """Return the cost of a random table, which is lower if few rows are off the mode of a margin."""
+    """Return the cost of a random table, which is lower if a margin has a dominant level."""
     n, size = int(rows.sum()), len(rows) * len(columns)
     rare_count = n - int(max(rows.max(), columns.max()))
     return RANDOM_CELL_COST * (min(size, rare_count / 3) if rare_count <= n / 8 else size)

@@ -26,6 +26,7 @@ from depstat.planning.time_dependence import compute_change_ratio, is_trend, ite
 from depstat.validation import UntestableError, warn_caller
 
 MAX_CHANGE_RATIO = 1 / 3  # the year of quarterly data changes a quarter as often as noise
+MAX_ADJUSTED_COLUMNS = 1000
 MIN_REGRESSOR_TIMES = 5  # leave two degrees of freedom after a mean, a trend and an effect
 
 
@@ -39,6 +40,8 @@ def plan_analysis(sample: Sample, *, requires_strata: bool = False) -> AnalysisP
     )
     if sample.is_constant:
         return plan
+    if sample.given is not None or not sample.x.design.is_exchangeable:
+        _check_adjusted_width(sample)
     if sample.given is not None:
         plan = replace(plan, adjusted_for=(sample.given.name,))
         if sample.given.is_constant:
@@ -57,6 +60,15 @@ def plan_analysis(sample: Sample, *, requires_strata: bool = False) -> AnalysisP
     plan = _record(plan, "rows per value of `given`", repeat_count, MIN_MEAN_REPEAT_COUNT, result)
     model = partial(_fit_given_model, requires_strata=requires_strata)
     return _set_route(plan, "strata" if has_strata else "regression", model)
+
+
+def _check_adjusted_width(sample: Sample) -> None:
+    for variable in filter(None, (sample.x, sample.y, sample.given)):
+        if len(variable.columns) > MAX_ADJUSTED_COLUMNS:
+            raise UntestableError(
+                f"`{variable.name}` has {len(variable.columns):,} columns, and the limit with "
+                f"`given` or a design is {MAX_ADJUSTED_COLUMNS:,}. Use its principal components."
+            )
 
 
 def _fit_given_model(sample: Sample, requires_strata: bool = False) -> list[Adjustment]:

@@ -13,7 +13,9 @@ class SignFlip(MultiplierScheme):
     def draw_multipliers(
         self, rng: np.random.Generator, resample_count: int, block_count: int
     ) -> FloatArray:
-        return 2.0 * rng.integers(2, size=(resample_count, block_count)) - 1
+        return np.array([-1.0, 1.0]).take(
+            rng.integers(2, size=(resample_count, block_count), dtype=bool)
+        )
 
 
 class GaussianMultipliers(MultiplierScheme):

@@ -6,7 +6,7 @@ from typing import override
 import numpy as np
 import scipy
 
-from depstat.backend import NUMPY, Backend, IntArray, get_namespace
+from depstat.backend import NUMPY, Array, Backend, IntArray
 from depstat.data.column import Levels
 from depstat.resampling.protocols import ExchangeableScheme, ResampleIndices, ResamplingScheme
 
@@ -26,17 +26,7 @@ class Permutation(ExchangeableScheme):
         if self.n > MAX_SORTED_ROWS:
             shuffled = rng.permuted(np.broadcast_to(np.arange(self.n), shape), axis=1)
             return ResampleIndices(backend.from_numpy(shuffled))
-        # Sorting random keys with the index in their low bits is vectorized, unlike a shuffle.
-        # The remaining 48 bits tie in fewer than one permutation in 100,000.
-        keys = backend.from_numpy(rng.integers(2**64, size=shape, dtype=np.uint64).view(np.int64))
-        keys &= -MAX_SORTED_ROWS
-        keys |= get_namespace(keys).arange(self.n, device=keys.device)
-        if backend == NUMPY:
-            keys.sort()
-        else:
-            keys = keys.sort().values
-        keys &= MAX_SORTED_ROWS - 1
-        return ResampleIndices(keys)
+        return ResampleIndices(_sort_random_keys(rng, shape, backend))
 
     @override
     def draw_tables(
@@ -58,6 +48,31 @@ class Permutation(ExchangeableScheme):
                 table[i] = rng.multivariate_hypergeometric(remaining, count)
                 remaining -= table[i]
         return tables
+
+
+def _sort_random_keys(
+    rng: np.random.Generator,
+    shape: tuple[int, int],
+    backend: Backend,
+    codes: IntArray | None = None,
+) -> Array:
+    """Return random permutations, which keep any sorted `codes` in order.
+
+    Sorting keys with the index in their low bits is vectorized, unlike a shuffle. At least 31
+    random bits remain, so a row's key seldom ties with another of its stratum.
+    """
+    keys = backend.from_numpy(rng.integers(2**64, size=shape, dtype=np.uint64).view(np.int64))
+    labels, shift = np.arange(shape[1]), 0 if codes is None else int(codes[-1]).bit_length() + 1
+    if codes is not None:
+        labels |= codes.astype(np.int64) << (64 - shift)
+    keys &= -MAX_SORTED_ROWS & (2 ** (64 - shift) - 1) if shift else -MAX_SORTED_ROWS
+    keys |= backend.from_numpy(labels)
+    if backend == NUMPY:
+        keys.sort()
+    else:
+        keys = keys.sort().values
+    keys &= MAX_SORTED_ROWS - 1
+    return keys
 
 
 def _draw_sparse_tables(
@@ -88,5 +103,9 @@ class StratifiedPermutation(ResamplingScheme):
         self, rng: np.random.Generator, resample_count: int, backend: Backend = NUMPY
     ) -> ResampleIndices:
         codes = self.strata.codes
+        if len(codes) <= MAX_SORTED_ROWS:
+            return ResampleIndices(
+                _sort_random_keys(rng, (resample_count, len(codes)), backend, codes)
+            )
         keys = backend.from_numpy(2 * codes + rng.random((resample_count, len(codes))))
         return ResampleIndices(keys.argsort(-1))

@@ -161,6 +161,8 @@ class HTest(SampleResult):
             lines["Cochran-Mantel-Haenszel, for an effect common to the strata"] = _format_test(
                 {"M^2": association.statistic}, association.df, association.pvalue
             )
+        if self._outcome.pair_name:
+            lines["most significant pair"] = self._outcome.pair_name
         if self.shape and sample.x.has_order and sample.y.has_order:
             is_maximal = self._estimate.name == "maximal"
             count = count_decisive_rows(self._estimate.effect, sample.n) if is_maximal else 0

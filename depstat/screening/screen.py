@@ -83,7 +83,7 @@ class Screen:
         return ScreenTests(pairs, tests, store.pair_count - sum(note_counts.values()), note_counts)
 
     def _select_refinements(self, tests: pd.DataFrame, omitted_count: int) -> IntArray:
-        """Return the rows whose conservative p-value is among the smallest, or may hide a finding."""
+        """Return the rows whose conservative p-value is small, or may hide a finding."""
         bounds = tests.pop("lower_bound").to_numpy()
         if not len(indices := np.flatnonzero(~np.isnan(bounds))):
             return indices

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,8 +8,11 @@ from hypothesis import strategies as st
 import depstat as ds
 from benchmarks.conditional import compare_with_t_test, draw_gaussian, draw_matched_pairs
 from depstat.conditioning.change_points import find_best_split
+from depstat.conditioning.projection import Projection
 from depstat.conditioning.regression.model import fit_regression_model
+from depstat.conditioning.regression.sketch import RowSketch
 from depstat.data import read_sample
+from depstat.data.column import find_levels
 from tests.cases import seeds
 
 
@@ -63,3 +68,31 @@ def test_best_split_is_at_a_large_step(seed):
     rng = np.random.default_rng(seed)
     size = rng.integers(10, 90)
     assert find_best_split(rng.normal(size=100) + 30 * (np.arange(100) >= size))[1] == size
+
+
+def test_sketch_approximates_the_explained_sum_of_squares(rng):
+    n, labels = 20_000, rng.integers(30, size=20_000)
+    basis, terms = rng.normal(size=(n, 40)), rng.normal(size=(n, 6))
+    terms[:, 0], terms[:, 1], terms[:, 2] = labels == 3, basis[:, 0], np.arange(n) < 3
+    terms[:, 3:] += basis[:, :3]
+    projection = Projection(find_levels(labels)).add_terms(basis)
+    residuals = projection.compute_residuals(terms[:, 2:].sum(axis=1) + rng.normal(size=n))
+    sketch, effects = RowSketch(projection), residuals @ projection.orthonormalize(terms)
+    actual = sketch.estimate_explained_sum(sketch.compress_terms(terms), residuals @ terms)
+    assert actual == (pytest.approx(effects @ effects, rel=0.08), 4)
+
+
+def test_branches_of_one_projection_keep_their_own_terms(rng):
+    a, b, c = rng.normal(size=(3, 50, 1))
+    base = Projection.for_intercept(50).add_terms(a)
+    first, second = base.add_terms(b), pickle.loads(pickle.dumps(base)).add_terms(c)
+    third = base.add_terms(c)
+    for projection, fitted, other in ((first, b, c), (second, c, b), (third, c, b)):
+        assert abs(projection.compute_residuals(np.hstack([a, fitted]))).max() < 1e-9
+        assert projection.compute_residuals(other).std() > 0.5
+
+
+def test_sketched_search_removes_curved_confounding(rng):
+    z = rng.normal(size=(24_000, 3))
+    x, y = np.sin(z.sum(axis=1)) + z[:, 0] * z[:, 1] + rng.normal(size=(2, len(z)))
+    assert ds.independence_test(x, y, given=z, rng=0).pvalue > 0.01

@@ -35,7 +35,7 @@ def test_clear_pattern_gets_its_label_and_mirror_image(name, rng):
 
 
 def test_weak_monotone_relations_are_called_monotone(rng):
-    shapes = [ds.independence_test(*gaussian_pair(rng, 500, 0.13)).shape for _ in range(200)]
+    shapes = [ds.independence_test(*gaussian_pair(rng, 1500, 0.075)).shape for _ in range(200)]
     assert 50 < shapes.count(None) < 150
     assert shapes.count("increasing") >= 0.93 * (200 - shapes.count(None))
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from math import log
+from typing import NamedTuple
 
 import numpy as np
 
 from depstat.backend import FloatArray
 from depstat.conditioning.projection import Projection
+from depstat.conditioning.regression import sketch
 from depstat.conditioning.regression.candidates import (
     MAX_PARENTS,
     MIN_EVIDENCE,
@@ -17,12 +20,22 @@ from depstat.conditioning.regression.candidates import (
 from depstat.conditioning.regression.confounders import MAX_SEARCH_ROWS, Confounders
 from depstat.conditioning.regression.splines import compute_chernoff_exponent, compute_df_cost
 from depstat.data.column import Levels
+from depstat.parallel import report_step
 
 MAX_ROUNDS = 14  # bounds the time; a search typically ends within five
 MIN_FACTOR_EVIDENCE = 0.3  # a p-value of about 0.2, since undetected codes cause a large bias
 ROUNDING_VARIANCE = 1e-12  # a residual variance that single precision can explain
 MAX_RELEVANT_COLUMNS = 6  # kernels in more dimensions fit nothing
 MIN_RELEVANCE = 6.0  # a squared t statistic
+
+
+class _Test(NamedTuple):
+    evidence: float
+    """Penalized for the search and for `df`."""
+    df: int
+    candidate: Candidate
+    values: FloatArray
+    """The new orthonormal directions or, from a sketch, the compressed terms."""
 
 
 class Regression:
@@ -44,6 +57,7 @@ class Regression:
         self._min_evidence = min_evidence
         self._all_residuals = projection.compute_residuals(targets)
         self._refinements: list[partial[Iterator[Candidate]]] = []
+        self._sketch: sketch.RowSketch | None = None
         self._min_df = confounders.min_residual_df
         self.active_columns: set[int] = set()
         """The coordinates of the nonlinear terms and, finally, of the strong linear ones."""
@@ -85,8 +99,8 @@ class Regression:
                 continue
             scan, refinements = self._create_scan(), self._refinements[: 4 * MAX_PARENTS]
             self._refinements = []
-            candidates = [*scan.propose_candidates(self.fitted)]
-            candidates += [candidate for refine in refinements for candidate in refine(scan)]
+            proposals = chain.from_iterable(refine(scan) for refine in refinements)
+            candidates = chain(scan.propose_candidates(self.fitted), proposals)
             if self.add_significant(candidates) or self._add_best_factor(factors):
                 continue
             if not self._add_interactions(scan, retry_count):
@@ -123,46 +137,81 @@ class Regression:
                 continue
             projection = self.projection.add_factor(factors[index][0])
             if projection and projection.residual_df >= self._min_df:
-                self.projection = projection
+                self.projection, self._sketch = projection, None
                 self._all_residuals = projection.compute_residuals(self._targets)
                 self._select_target()
                 del factors[index]
                 return True
         return False
 
-    def _test_candidate(self, candidate: Candidate) -> tuple[float, FloatArray]:
-        """Return the penalized evidence of a likelihood ratio test, and the new directions."""
-        projection = self.projection
-        columns = projection.orthonormalize(candidate.terms)
-        df, residual_df = columns.shape[1], projection.residual_df
+    def _compute_statistic(self, explained_sum: float, df: int) -> float:
+        """Return the likelihood ratio statistic of `df` terms, or 0 if they cannot be added."""
+        projection, residual_df = self.projection, self.projection.residual_df
         is_too_large = projection.basis.shape[1] + df > projection.max_terms
         if not df or is_too_large or residual_df - df < self._min_df or self.is_exact:
-            return -np.inf, columns
-        effects = self.residuals @ columns
-        share = effects @ effects / (self.residual_variance * residual_df)
-        statistic = -(residual_df - df / 2 - 1) * log(max(1 - share, 1e-30))
+            return 0.0
+        share = explained_sum / (self.residual_variance * residual_df)
+        return -(residual_df - df / 2 - 1) * log(max(1 - share, 1e-30))
+
+    def _compute_evidence(self, candidate: Candidate, statistic: float, df: int) -> float:
+        if not statistic:
+            return -np.inf
+        penalty = candidate.penalty + compute_df_cost(df, self.projection.n)
+        return compute_chernoff_exponent(statistic / self._confounders.design_effect, df) - penalty
+
+    def _test_candidate(self, candidate: Candidate) -> _Test:
+        columns = self.projection.orthonormalize(candidate.terms)
+        effects, df = self.residuals @ columns, columns.shape[1]
+        statistic = self._compute_statistic(effects @ effects, df)
         if statistic > df:  # terms on rows of high variance would otherwise seem significant
             squares = (self.residuals - columns @ effects) ** 2 + 1e-300
             statistic /= max(1.0, squares @ np.vecdot(columns, columns) / df / squares.mean())
-        statistic /= self._confounders.design_effect
-        penalty = candidate.penalty + compute_df_cost(df, projection.n)
-        return compute_chernoff_exponent(statistic, df) - penalty, columns
+        return _Test(self._compute_evidence(candidate, statistic, df), df, candidate, columns)
+
+    def _screen_candidate(
+        self, candidate: Candidate, compressed: FloatArray | None = None
+    ) -> _Test:
+        """Approximate `_test_candidate` from above, by the sketch."""
+        assert self._sketch is not None
+        if compressed is None:
+            compressed = self._sketch.compress_terms(candidate.terms)
+        products = self.residuals @ candidate.terms
+        explained_sum, df = self._sketch.estimate_explained_sum(compressed, products)
+        evidence = self._compute_evidence(candidate, self._compute_statistic(explained_sum, df), df)
+        return _Test(evidence, df, candidate, compressed)
 
     def add_significant(self, candidates: Iterable[Candidate]) -> bool:
         """Add the candidates that stay significant after those with more evidence are added."""
-        min_evidence = self._min_evidence
-        tests = [(*self._test_candidate(candidate), candidate) for candidate in candidates]
-        tests = [test for test in tests if test[0] > min_evidence]
-        tests.sort(key=lambda test: test[1].shape[1] / 2 - test[0])
-        for rank, (first_evidence, columns, candidate) in enumerate(tests):
-            evidence, columns = (
-                self._test_candidate(candidate) if rank else (first_evidence, columns)
-            )
+        if self._sketch is None and self.projection.n >= sketch.MIN_ROWS:
+            self._sketch = sketch.RowSketch(self.projection)
+        run_test = self._screen_candidate if self._sketch else self._test_candidate
+        tests = [test for test in map(run_test, candidates) if test.evidence > self._min_evidence]
+        tests.sort(key=lambda test: test.df / 2 - test.evidence)
+        is_extended = False
+        for test in tests:
             # A candidate that overlaps an accepted one waits for that one's refinements.
-            if evidence > max(min_evidence, 0.6 * first_evidence):
-                self.projection = self.projection.add_orthonormal(columns)
-                self._all_residuals -= columns @ (columns.T @ self._all_residuals)
-                self._select_target()
-                self._refinements += candidate.refinements
-                self.active_columns.update(candidate.columns)
-        return bool(tests)
+            candidate, share = test.candidate, 0.6 * is_extended
+            threshold = max(self._min_evidence, share * test.evidence)
+            if self._sketch:
+                if (
+                    is_extended
+                    and self._screen_candidate(candidate, test.values).evidence <= threshold
+                ):
+                    continue
+                test, threshold = self._test_candidate(candidate), self._min_evidence
+            elif is_extended:
+                test = self._test_candidate(candidate)
+            if test.evidence > threshold:
+                self._add_columns(candidate, test.values)
+                is_extended = True
+        return is_extended
+
+    def _add_columns(self, candidate: Candidate, columns: FloatArray) -> None:
+        report_step()
+        self.projection = self.projection.add_orthonormal(columns)
+        if self._sketch:
+            self._sketch.add_orthonormal(columns)
+        self._all_residuals -= columns @ (columns.T @ self._all_residuals)
+        self._select_target()
+        self._refinements += candidate.refinements
+        self.active_columns.update(candidate.columns)

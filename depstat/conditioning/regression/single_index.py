@@ -1,14 +1,19 @@
 """A spline of a linear or quadratic index of the coordinates, fitted by Gauss-Newton steps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from depstat.backend import FloatArray
 from depstat.conditioning.projection import Projection
-from depstat.conditioning.regression.splines import compute_chernoff_exponent, create_spline
+from depstat.conditioning.regression.splines import (
+    compute_chernoff_exponent,
+    create_spline,
+    evaluate_splines,
+)
 
 MAX_STEPS = 12  # Gauss-Newton steps converge in about five
+MAX_FIT_ROWS = 10_000  # the gradient terms correct the error of the index
 MAX_QUADRATIC_COLUMNS = 4  # a quadratic index of more has too many terms
 
 
@@ -17,6 +22,7 @@ class _LinkFit(NamedTuple):
     basis: FloatArray
     slopes: FloatArray
     squared_error: float
+    link: Any
 
 
 def fit_single_index(
@@ -28,11 +34,15 @@ def fit_single_index(
     is steep, so that it can approach a step.
     """
     size = int(np.clip(size + 2, 5, 30))
+    if len(index) > 2 * MAX_FIT_ROWS:  # the first rows decide, and the terms have all rows
+        projection = projection.take_head(MAX_FIT_ROWS)
+        residuals = projection.compute_residuals(residuals[:MAX_FIT_ROWS])
+    rows = slice(projection.n)
     fit = _fit_link(projection, residuals, index, None, size)
     can_extend = inputs.shape[1] <= MAX_QUADRATIC_COLUMNS
     for _ in range(MAX_STEPS):
         tolerance = 2 * fit.squared_error / projection.residual_df
-        gradient = fit.slopes[:, None] * inputs
+        gradient = fit.slopes[:, None] * inputs[rows]
         coefficients, error = _solve_ridge(projection, residuals, np.hstack([fit.basis, gradient]))
         step = inputs @ coefficients[-inputs.shape[1] :]
         indices = (fit.values + length * step for length in (1, 0.3))
@@ -45,13 +55,18 @@ def fit_single_index(
             break
         i, j = np.triu_indices(inputs.shape[1])
         extended, can_extend = np.hstack([inputs, inputs[:, i] * inputs[:, j]]), False
-        terms = np.hstack([previous.basis, previous.slopes[:, None] * extended])
+        terms = np.hstack([previous.basis, previous.slopes[:, None] * extended[rows]])
         gain = error - _solve_ridge(projection, residuals, terms)[1]
         statistic = gain / (tolerance / 2 + 1e-300)
         if compute_chernoff_exponent(statistic, len(i)) < 1:
             break
         inputs = extended
-    return np.hstack([fit.basis, fit.slopes[:, None] * inputs])
+    if len(index) == projection.n:
+        return np.hstack([fit.basis, fit.slopes[:, None] * inputs])
+    values = fit.values.clip(*fit.link.t[[0, -1]])
+    slopes = fit.link(values, nu=1)
+    slopes -= np.median(slopes)
+    return np.hstack([evaluate_splines(fit.link.t[3:-3], values), slopes[:, None] * inputs])
 
 
 def _solve_ridge(
@@ -73,6 +88,7 @@ def _fit_link(
     slopes: FloatArray | None,
     size: int,
 ) -> _LinkFit:
+    values, index = index, index[: projection.n]
     order = index.argsort()
     weights = np.ones(len(index))
     if slopes is not None:  # half of the knots follow the squared slope, apart from the extremes
@@ -82,9 +98,9 @@ def _fit_link(
     cumulative = np.cumsum(weights)
     positions = np.searchsorted(cumulative, cumulative[-1] * np.arange(size) / size)
     knots = np.unique(np.append(index[order[positions]], index[order[-1]] + 1e-9))
-    basis = create_spline(knots)(index)
+    basis = evaluate_splines(knots, index)
     coefficients, error = _solve_ridge(projection, residuals, basis)
     # The model's linear terms make the link's linear part arbitrary, so the slopes are centred.
-    slopes = create_spline(knots, coefficients)(index, nu=1)
+    slopes = (link := create_spline(knots, coefficients))(index, nu=1)
     slopes -= np.partition(slopes, len(slopes) // 2)[len(slopes) // 2]
-    return _LinkFit(index, basis, slopes, error)
+    return _LinkFit(values, basis, slopes, error, link)

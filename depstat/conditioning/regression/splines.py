@@ -33,11 +33,21 @@ def compute_cosine_table() -> FloatArray:
     return np.sqrt(2) * np.cos(np.pi * np.outer(positions, np.arange(1, SCAN_SIZES[-1] + 1)))
 
 
-def create_spline(knots: FloatArray, coefficients: FloatArray | None = None) -> Any:
-    """Return the cubic spline with distinct `knots`, or its B-spline basis if no coefficients."""
-    padded = np.concatenate([knots[:1].repeat(3), knots, knots[-1:].repeat(3)])
-    coefficients = np.eye(len(knots) + 2) if coefficients is None else coefficients
-    return scipy.interpolate.BSpline.construct_fast(padded, coefficients, 3)
+def create_spline(knots: FloatArray, coefficients: FloatArray) -> Any:
+    """Return the cubic spline with distinct `knots`."""
+    return scipy.interpolate.BSpline.construct_fast(_pad_knots(knots), coefficients, 3)
+
+
+def evaluate_splines(knots: FloatArray, values: FloatArray) -> FloatArray:
+    """Return the cubic B-splines with distinct `knots`."""
+    if len(values) * len(knots) < 20_000:  # a sparse matrix has more overhead
+        return create_spline(knots, np.eye(len(knots) + 2))(values)
+    matrix = scipy.interpolate.BSpline.design_matrix(values, _pad_knots(knots), 3, True)
+    return matrix.toarray(out=np.empty(matrix.shape))
+
+
+def _pad_knots(knots: FloatArray) -> FloatArray:
+    return np.concatenate([knots[:1].repeat(3), knots, knots[-1:].repeat(3)])
 
 
 class Coordinate:
@@ -65,7 +75,11 @@ class Coordinate:
 
     def build_splines(self, interval_count: int) -> FloatArray:
         knots = self.select_knots(interval_count)
-        return create_spline(knots)(self.values) if len(knots) > 1 else self.values[:, None]
+        if len(knots) < 2:
+            return self.values[:, None]
+        if 2 * len(self._distinct_values) < len(self.values):
+            return evaluate_splines(knots, self._distinct_values).take(self.levels.codes, axis=0)
+        return evaluate_splines(knots, self.values)
 
     def scan_residuals(self, residuals: FloatArray) -> tuple[float, int]:
         """Return the evidence that `residuals` vary with it, and the interval count to fit them.

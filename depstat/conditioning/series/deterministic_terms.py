@@ -102,7 +102,7 @@ def _select_trend(
         residuals, best_evidence = model.compute_residuals(series)[rows], MIN_SPLINE_EVIDENCE
         gain, best = 0.0, None
         for count in (count for count in SPLINE_INTERVAL_COUNTS if 12 * count <= len(series)):
-            spline = create_spline(np.linspace(0, positions.max(), count + 1))
+            spline = create_spline(np.linspace(0, positions.max(), count + 1), np.eye(count + 3))
             _, statistic, coefficient = compute_gls_statistics(residuals, spline(positions[rows]))
             evidence = compute_chernoff_exponent(statistic, count + 2)
             if evidence > best_evidence and coefficient < MAX_SPLINE_AUTOCORRELATION:
