@@ -142,9 +142,10 @@ def _compute_correlation(
     ff, gg, min_error = average_product(f, f), average_product(g, g), 1 / sqrt(max(n - 3, 1))
     if min(ff, gg) < 1e-20:
         return 0.0, min_error
-    if clusters is not None:
-        # A residual of rare labels is small on held-out rows, where it is a function of `given`.
-        ff, gg = max(ff, 0.8), max(gg, 0.8)
+    # A function that is fitted to a few rows is small on the held-out ones, where it is a constant
+    # or, for a residual, a function of `given`. Two such functions would seem correlated.
+    min_variance = 0.25 if clusters is None else 0.8
+    ff, gg = max(ff, min_variance), max(gg, min_variance)
     bound = get_influence_bound(n)
     f, g = f.clip(-bound * ff**0.5, bound * ff**0.5), g.clip(-bound * gg**0.5, bound * gg**0.5)
     r = min(1.0, max(-1.0, average_product(f, g) / sqrt(ff * gg)))

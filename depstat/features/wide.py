@@ -75,10 +75,11 @@ class WideFeatures:
         """Return `count` principal components, of which a fifth describe the columns' spread."""
         bend_count = min(count // 5, int(self._is_bend.sum()))
         sides = (self.trends, count - bend_count), (self.standardized[self._is_bend], bend_count)
-        scores = np.vstack([compute_components(values, k) for values, k in sides if k])
-        # Equal rows must stay tied, whatever the order of the sums in a matrix product.
-        first_rows = self._variable.levels.get_representative_indices()[self._variable.levels.codes]
-        scores = scores[:, first_rows].astype(np.float64)
+        # The sorted distinct rows make the rounding errors independent of the order of the rows.
+        levels = self._variable.levels
+        rows, roots = levels.get_representative_indices(), np.sqrt(levels.counts, dtype=np.float32)
+        parts = [compute_components(v.take(rows, axis=1) * roots, k) for v, k in sides if k]
+        scores = (np.vstack(parts) / roots).take(levels.codes, axis=1).astype(np.float64)
         return Variable(tuple(Column(f"component {k}", "number", v) for k, v in enumerate(scores)))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from depstat.backend import NUMPY, Backend
+from depstat.conditioning.moments import MAX_MOMENTS
 from depstat.data import Sample
 from depstat.data.design import INDEPENDENT_ROWS
 from depstat.inference import fine_scale, wide
@@ -42,6 +43,8 @@ def plan_test(measure: Measure, sample: Sample, null: str = "auto") -> AnalysisP
     has_moments = isinstance(selected, SupportsMoments | Correlation)
     plan = plan_analysis(sample, requires_strata=null in SCHEMES or not has_moments)
     nulls = SUPPORTED_NULLS[plan.route]
+    if plan.route != "rows" and has_moments:
+        _check_moment_count(sample)
     if sample.is_constant or (null in nulls and (has_moments or plan.route in ("rows", "strata"))):
         return plan
     if plan.route == "rows":
@@ -70,6 +73,16 @@ def plan_test(measure: Measure, sample: Sample, null: str = "auto") -> AnalysisP
     )
     independent = plan_test(measure, sample.with_design(INDEPENDENT_ROWS), null)
     return replace(independent, design=f"{plan.design}, ignored")
+
+
+def _check_moment_count(sample: Sample) -> None:
+    """Refuse before the columns are adjusted, if two features of each already exceed the limit."""
+    if 4 * len(sample.x.columns) * len(sample.y.columns) > MAX_MOMENTS:
+        raise UntestableError(
+            f"`x` and `y` have {len(sample.x.columns):,} and {len(sample.y.columns):,} columns. "
+            f"With `given` or a design, the limit of that product is {MAX_MOMENTS // 4:,}. Use "
+            "the principal components of one of them."
+        )
 
 
 def run_test(
@@ -134,7 +147,7 @@ def _run_unconditional_test(
         # Its share of the level is small, so its p-value needs less precision.
         arguments = design_effect, null, replace(budget, max_exceedances=20), rng, backend
         outcome = _run_unconditional_test(measure, reduced, *arguments)
-        return wide.add_wide_tests(outcome, sample, design_effect, progress=budget.progress)
+        return wide.add_wide_tests(outcome, sample, design_effect, budget, rng)
     statistic = measure.bind_pair(sample.x, sample.y, backend)
     if design_effect > 1 and null == "auto" and isinstance(statistic, MomentStatistic):
         statistic.z = statistic.z / design_effect**0.5

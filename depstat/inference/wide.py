@@ -2,28 +2,34 @@
 
 from dataclasses import replace
 from math import sqrt
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import numpy as np
 
-from depstat.backend import FloatArray, iter_chunks
+from depstat.backend import FloatArray, IntArray, iter_chunks
 from depstat.data import Column, Sample, Variable
 from depstat.data.column import compute_canonical_order
 from depstat.features.basis import Basis, Features
 from depstat.features.ranks import get_rank_cells
 from depstat.features.wide import WideFeatures, compute_components, is_wide
+from depstat.inference.budget import ResamplingBudget
+from depstat.inference.monte_carlo import run_sequential_test
 from depstat.inference.outcome import Outcome, Qualifier
+from depstat.inference.samplers import IndexSampler
 from depstat.inference.tail import compute_corrected_pvalue
 from depstat.measures.correlation import UNIT_WEIGHTS
 from depstat.measures.moment_statistic import MomentStatistic
+from depstat.measures.pair_statistic import PairStatistic
 from depstat.measures.quadratic_forms import compute_quadratic_form_tail
 from depstat.measures.reductions import SumOfSquares
 from depstat.parallel import create_progress_bar
+from depstat.resampling.permutation import Permutation
 from depstat.validation import UntestableError
 
-DENSE_SHARE, PAIR_SHARE = 0.5, 0.3  # of the level; the principal components have the rest
+DENSE_SHARE, PAIR_SHARE = 0.65, 0.25  # of the level; the principal components have the rest
 COMPONENT_COUNT = 5
-MIN_ROWS = 30  # with fewer, the tails of both tests are inaccurate
+MIN_ROWS = 8  # fewer have an exact test
+MAX_PERMUTED_ROWS = 200  # on more, the approximation of the dense test is accurate
 MAX_CANDIDATES = 20  # pairs of features that get an accurate p-value
 MAX_OPERATIONS = 2e13  # multiplications, about five minutes
 MAX_GRAM_ROWS = 2000  # estimate the skewness of the inner products of rows
@@ -54,13 +60,18 @@ def reduce_sample(sample: Sample, count: int) -> Sample:
 
 
 def add_wide_tests(
-    outcome: Outcome, sample: Sample, design_effect: float, *, progress: bool
+    outcome: Outcome,
+    sample: Sample,
+    design_effect: float,
+    budget: ResamplingBudget,
+    rng: np.random.Generator,
 ) -> Outcome:
     """Combine the test of the principal components with both others, by Bonferroni's method."""
-    pair = find_best_pair(sample, design_effect, progress)
+    pair = find_best_pair(sample, design_effect, budget.progress)
     pvalues: dict[Qualifier | None, float] = {
         outcome.qualifier: outcome.pvalue / (1 - DENSE_SHARE - PAIR_SHARE),
-        "decided by all columns": compute_dense_pvalue(sample, design_effect) / DENSE_SHARE,
+        "decided by all columns": compute_dense_pvalue(sample, design_effect, budget, rng)
+        / DENSE_SHARE,
         "decided by two columns": pair.pvalue / PAIR_SHARE,
     }
     qualifier = min(pvalues, key=pvalues.__getitem__)
@@ -107,7 +118,26 @@ class _Kernel:
         return float(total + corrections - (design_effect - 1) * (a @ b)) / design_effect
 
 
-def compute_dense_pvalue(sample: Sample, design_effect: float) -> float:
+class _GramStatistic(PairStatistic):
+    """The inner product of two kernels, up to a constant that no permutation changes."""
+
+    def __init__(self, sample: Sample, x: _Kernel, y: _Kernel) -> None:
+        self.n, self.cost, self.elements_per_resample = sample.n, 50 * sample.n**2, sample.n**2
+        order = compute_canonical_order(sample.x, sample.y)
+        self._x, self._y = (kernel.values[:, order].astype(np.float64) for kernel in (x, y))
+        self._x, self._y = self._x.T @ self._x, self._y.T @ self._y
+        self._x.flat[:: self.n + 1] *= 1 - self.n / (self.n - 2)
+
+    @override
+    def evaluate_indices(
+        self, y_indices: IntArray, x_indices: IntArray | None = None
+    ) -> FloatArray:
+        return np.tensordot(self._y[y_indices[:, :, None], y_indices[:, None]], self._x)
+
+
+def compute_dense_pvalue(
+    sample: Sample, design_effect: float, budget: ResamplingBudget, rng: np.random.Generator
+) -> float:
     """Test the sum of the squared covariances of all pairs of trends, as in the RV coefficient.
 
     Its variance over the permutations is exact. Its tail is that of a weighted sum of chi-squares,
@@ -128,7 +158,11 @@ def compute_dense_pvalue(sample: Sample, design_effect: float) -> float:
     weights = np.r_[leading[leading > 0], np.full(int(np.ceil(remainder / 2 / weight**2)), weight)]
     z = x.compute_inner_product(y, design_effect) / sqrt(variance)
     tail = compute_quadratic_form_tail(weights, np.float64(max(z + weights.sum(), 0)))
-    return max(float(tail), 1e-300)
+    pvalue = max(float(tail), 1e-300)
+    if n > MAX_PERMUTED_ROWS or design_effect > 1:
+        return pvalue
+    sampler = IndexSampler(_GramStatistic(sample, x, y), Permutation(n))
+    return run_sequential_test(sampler, "permutation", budget, rng, lambda _: pvalue).pvalue
 
 
 def find_best_pair(sample: Sample, design_effect: float, progress: bool = False) -> BestPair:

@@ -28,7 +28,7 @@ from depstat.screening.fine_scale import compute_fine_pvalues, estimate_design_e
 MIN_SHARED_ROWS = 0.75  # of a column's rows, for its features to serve in those of a pair
 MIN_SUBSET_PVALUE = 1e-4  # for the pair's rows being a random subset of each column's
 # Between these, a pair with missing values is tested again with features of its own rows.
-EXACT_PVALUE_RANGE = 1e-20, 1e-3
+EXACT_PVALUE_RANGE = 1e-50, 1e-3
 
 
 class Tile(NamedTuple):

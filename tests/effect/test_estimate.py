@@ -165,3 +165,8 @@ def test_irrelevant_given_keeps_rough_relation(rng):
     x, z = rng.random((2, 1000))
     y = np.sin(8 * np.pi * x) + 0.3 * rng.normal(size=1000)
     assert ds.maximal_correlation(x, y, given=z).estimate == pytest.approx(0.93, abs=0.03)
+
+
+def test_indicators_of_rare_labels_do_not_seem_correlated(rng):
+    samples = (np.eye(40)[rng.integers(40, size=(2, 80))] for _ in range(20))
+    assert sum(ds.maximal_correlation(x, y).conf_int.low > 0 for x, y in samples) <= 2

@@ -5,7 +5,7 @@ import scipy
 import depstat as ds
 from benchmarks.real_tables import simulate_wide_pair
 from depstat.data import read_sample
-from depstat.inference import wide
+from depstat.inference import ResamplingBudget, wide
 from tests.cases import assert_pooled_level
 
 
@@ -27,11 +27,14 @@ def test_inner_product_matches_definition(max_gram_rows, rng, monkeypatch):
     assert x.squared_norm == pytest.approx((a * a).sum(), rel=1e-3)
 
 
-def test_level_of_the_dense_and_the_pair_test(rng):
-    pvalues = {}
+@pytest.mark.parametrize(("n", "max_permuted_rows"), [(100, 0), (15, 200)])
+def test_level_of_the_dense_and_the_pair_test(n, max_permuted_rows, rng, monkeypatch):
+    monkeypatch.setattr(wide, "MAX_PERMUTED_ROWS", max_permuted_rows)
+    pvalues, budget = {}, ResamplingBudget(199)
     for kind in ("null", "null, sparse", "null, factors"):
-        samples = [read_sample(*simulate_wide_pair(rng, kind, 100, 12)) for _ in range(270)]
-        pvalues[kind] = [wide.compute_dense_pvalue(sample, 1) for sample in samples]
+        samples = [read_sample(*simulate_wide_pair(rng, kind, n, 12)) for _ in range(400)]
+        samples = [sample for sample in samples if not sample.is_constant]
+        pvalues[kind] = [wide.compute_dense_pvalue(sample, 1, budget, rng) for sample in samples]
         assert np.mean([wide.find_best_pair(s, 1).pvalue <= 0.05 for s in samples[:40]]) <= 0.15
     assert_pooled_level(pvalues)
 
