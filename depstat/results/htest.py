@@ -235,11 +235,11 @@ class HTest(SampleResult):
             "estimate": self.estimate,
             "conf_low": low,
             "conf_high": high,
-            "shape": self.shape,
             "df": nan if self.df is None else self.df,
             "n_obs": self.n_obs,
             "n_dropped": self.n_dropped,
             "method": self.method,
+            "shape": self.shape,
         }
         return pd.DataFrame([row])
 
