@@ -1,6 +1,6 @@
-"""The probability that a screen's p-value is under 1e-3, 1e-5 and 1e-7, when nothing is related.
+"""The probability that a screen's p-value is very small, when nothing is related.
 
-Run as ``python -m benchmarks.tail``. It samples the tail by sequential importance resampling:
+Run as ``python -m benchmarks.tail [section]``. It samples the tail by sequential importance resampling:
 half of a population of permutations survives each rising threshold, and random swaps that stay
 above the threshold spread the survivors out again.
 """
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import depstat as ds
+from benchmarks.timing import main
 from depstat.data import read_sample
 from depstat.measures import MEASURES
 
@@ -45,7 +46,7 @@ def iter_extreme_permutations(statistic, rng, size, n_swaps):
             )
 
 
-def compute_size_ratios(x, y, method, levels, size=600):
+def compute_size_ratios(x, y, method, levels, size=600, is_incomplete=False):
     """Return P(p-value <= level) / level for each level. The ratio saturates near 4."""
     sample, rng = read_sample(x, y), np.random.default_rng(0)
     statistic = (
@@ -54,22 +55,39 @@ def compute_size_ratios(x, y, method, levels, size=600):
     populations, ratios = iter_extreme_permutations(statistic, rng, size, len(x)), {}
     for level in levels:
         probability, permutations = next(p for p in populations if p[0] < 6 * level)
-        screen = ds.pairwise_test(
-            y[permutations].T, against=x, method=method, rng=0, progress=False
-        )
+        table = np.column_stack([x, y[permutations].T])
+        if is_incomplete:  # further rows, in each of which one side is missing
+            extra = table[: len(x) // 10].copy()
+            extra[::2, 0], extra[1::2, 1:] = np.nan, np.nan
+            table = np.vstack([table, extra])
+        options = {"method": method, "time": False, "rng": 0, "progress": False}
+        screen = ds.pairwise_test(table[:, 1:], against=table[:, 0], **options)
         ratios[level] = probability * np.mean(screen.tidy(estimates=False).pvalue <= level) / level
     return ratios
 
 
-def main():
+def report_ratios(settings, levels):
     rng, rows = np.random.default_rng(0), {}
-    cases = [(name, name) for name in list(COLUMNS)[:3]] + [("rare flag", "untied")]
-    for n, method in ((100, "adaptive"), (600, "adaptive"), (600, "chi2"), (600, "dcov")):
+    cases = [(name, name) for name in COLUMNS] + [("rare flag", "untied")]
+    for n, method, is_incomplete in settings:
         for a, b in cases:
-            x, y = COLUMNS[a](rng, n), COLUMNS[b](rng, n)
-            rows[n, method, a, b] = compute_size_ratios(x, y, method, (1e-3, 1e-5, 1e-7))
+            if n >= 600 or b != "rare flag":  # four rare rows cannot reach the smallest level
+                x, y = (1.0 * COLUMNS[name](rng, n) for name in (a, b))
+                ratios = compute_size_ratios(x, y, method, levels, is_incomplete=is_incomplete)
+                rows[n, method, is_incomplete, a, b] = ratios
     print(pd.DataFrame(rows).T.round(2).to_string())
 
 
+def default():
+    """The default method, on complete and on incomplete columns"""
+    report_ratios([(600, "adaptive", False), (600, "adaptive", True)], (1e-5, 1e-9))
+
+
+def others():
+    """Few rows, and other methods"""
+    settings = [(100, "adaptive", False), (600, "chi2", False), (600, "dcov", False)]
+    report_ratios(settings, (1e-3, 1e-5, 1e-7))
+
+
 if __name__ == "__main__":
-    main()
+    main([default, others])
