@@ -148,6 +148,32 @@ def conditional():
         print(f"| {name} | {time_call(job):.1f} | {measure_megabytes(job):.0f} |", flush=True)
 
 
+def descriptions():
+    """Printed call | Seconds and megabytes on German credit | On Adult"""
+    german = ds.datasets.load_german()[["amount", "duration", "age", "job", "housing"]]
+    adult = ds.datasets.load_adult()[["hours_per_week", "education_num", "age", "race", "sex"]]
+    test, edges = partial(ds.independence_test, rng=0), ["za", "ay", "zx", "xy", "bx"]
+    jobs = {
+        "Spearman's test": lambda f: test("y ~ x", data=f, method="spearman"),
+        "Pearson's, given a number": lambda f: test("y ~ x | z", data=f, method="pearson"),
+        "Spearman's, in strata": lambda f: test("y ~ x | a", data=f, method="spearman"),
+        "Default test with its shape": lambda f: test("y ~ x", data=f),
+        "Granger's test, four lags": lambda f: test("y ~ lag(x, 1:4) | lag(y, 1:4)", data=f),
+        "`screen_lags`, given a series": lambda f: ds.screen_lags(
+            "x", "y", given="z", data=f, max_lag=3
+        ),
+        "Screen of five columns, `tidy()`": lambda f: run_screen(f).tidy(),
+        "`get_confounders`": lambda f: run_screen(f).get_confounders("x", "y"),
+        "`select_features`": lambda f: ds.select_features(f.drop(columns="y"), f.y).tidy(),
+        "`graph_test`, five nodes": lambda f: ds.graph_test(list(map(tuple, edges)), data=f),
+    }
+    for name, job in jobs.items():
+        frames = (frame.set_axis(list("yxzab"), axis=1) for frame in (german, adult))
+        calls = [lambda job=job, frame=frame: str(job(frame)) for frame in frames]
+        cells = [f"{measure_seconds(c, 0.2):.3f} s, {measure_megabytes(c):.0f} MB" for c in calls]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
 def search():
     """PC on the first eleven columns of German credit"""
     from causallearn.search.ConstraintBased.PC import pc
@@ -160,4 +186,4 @@ def search():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main([screens, real_screens, wide, wide_power, conditional, search])
+    main([screens, real_screens, wide, wide_power, conditional, descriptions, search])
