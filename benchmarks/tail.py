@@ -1,8 +1,8 @@
 """The probability that a screen's p-value is very small, when nothing is related.
 
-Run as ``python -m benchmarks.tail [section]``. It samples the tail by sequential importance resampling:
-half of a population of permutations survives each rising threshold, and random swaps that stay
-above the threshold spread the survivors out again.
+Run as ``python -m benchmarks.tail [section]``. It samples the tail by sequential importance
+resampling: half of a population of permutations survives each rising threshold, and random swaps
+that stay above the threshold spread the survivors out again.
 """
 
 import numpy as np
