@@ -26,7 +26,7 @@ ax = plan.plot()
 
 # %%
 pilot = anes96.load_pandas().data.sample(250, random_state=0)
-print(ds.power_test(pilot=(pilot.age, pilot.income), power=0.8, n_reps=300, rng=0, progress=False))
+print(ds.power_test(pilot=(pilot.age, pilot.income), power=0.8, n_reps=150, rng=0, progress=False))
 
 # %% [markdown]
 # A pilot that cannot be told from noise gives no `n`, and says so.
