@@ -104,7 +104,7 @@ def _estimate_unconditional(
     if max(len(x.columns), len(y.columns)) > MAX_COMPONENTS and x.n >= wide.MIN_ROWS:
         return _estimate_wide(sample.expand_rows(), alpha, lower_alpha, conservative)
     get_features = BandedFeatureMap().get_features
-    copies = find_copies(Sample(x, y))
+    copies = find_copies(sample)
     fit = cross_fit(get_features(x), get_features(y), x.design, copies=copies)
     is_univariate = len(x.columns) == len(y.columns) == 1
     if is_univariate and fit.held_out > 3 * fit.standard_error:
@@ -114,7 +114,7 @@ def _estimate_unconditional(
     effect = fit.build_effect(alpha, lower_alpha)
     if not conservative:
         a, b = x.columns[0], y.columns[0]
-        arguments = a, b, alpha, lower_alpha, estimate_design_effect(Sample(x, y))
+        arguments = a, b, alpha, lower_alpha, estimate_design_effect(sample)
         return refine_effect(effect, *arguments) if is_univariate else effect
     low = compute_conservative_interval(x, y, lower_alpha)[0]
     high = compute_conservative_interval(x, y, alpha)[1]

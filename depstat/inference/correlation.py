@@ -19,9 +19,7 @@ from depstat.inference.outcome import Outcome, build_trivial_outcome
 from depstat.inference.samplers import IndexSampler
 from depstat.inference.series import run_shift_test
 from depstat.inference.tail import compute_corrected_pvalue
-from depstat.measures.correlation import UNIT_WEIGHTS, Correlation, CorrelationMoments
-from depstat.measures.moment_statistic import MomentStatistic
-from depstat.measures.reductions import SumOfSquares
+from depstat.measures.correlation import Correlation, CorrelationMoments, bind_squared_moment
 from depstat.planning import AnalysisPlan
 from depstat.planning.correlation import (
     ScorePair,
@@ -58,8 +56,9 @@ def run_correlation_test(
     if adjustment.is_degenerate or scores.is_degenerate:
         return _build_determined_outcome()
     if plan.route == "regression" and null != "sign_flip":
-        ratio = scores.estimate_variance_ratio(is_null=True) * plan.design_effect
-        ratio = ratio if null == "auto" else 1
+        ratio = 1.0
+        if null == "auto":
+            ratio = scores.estimate_variance_ratio(is_null=True) * plan.design_effect
         t = _convert_to_t(scores.correlation, scores.df - 1) / ratio**0.5
         outcome = _build_limit_outcome(t, scores.df - 1, measure.direction)
         return replace(outcome, qualifier="robust variance") if ratio > 1 else outcome
@@ -104,8 +103,7 @@ def _test_rows(
     elif null in SCHEMES:
         outcome = run_fixed_test(sampler, null, budget, rng)
     else:
-        reduction = SumOfSquares(UNIT_WEIGHTS, UNIT_WEIGHTS)
-        squared = MomentStatistic(statistic.x, statistic.y, reduction, statistic.design)
+        squared = bind_squared_moment(statistic.x, statistic.y, statistic.design)
         get_tail = cache(partial(compute_corrected_pvalue, squared))
         outcome = run_sequential_test(sampler, "permutation", budget, rng, lambda _: get_tail())
     outcome = _restore_sign(

@@ -9,7 +9,7 @@ import numpy as np
 from depstat.backend import FloatArray, IntArray, iter_chunks
 from depstat.data import Column, Sample, Variable
 from depstat.data.column import compute_canonical_order
-from depstat.features.basis import Basis, Features
+from depstat.features.basis import Features
 from depstat.features.ranks import get_rank_cells
 from depstat.features.wide import WideFeatures, compute_components, is_wide
 from depstat.inference.budget import ResamplingBudget
@@ -17,11 +17,9 @@ from depstat.inference.monte_carlo import run_sequential_test
 from depstat.inference.outcome import Outcome, Qualifier
 from depstat.inference.samplers import IndexSampler
 from depstat.inference.tail import compute_corrected_pvalue
-from depstat.measures.correlation import UNIT_WEIGHTS
-from depstat.measures.moment_statistic import MomentStatistic
+from depstat.measures.correlation import bind_squared_moment, build_score_features
 from depstat.measures.pair_statistic import PairStatistic
 from depstat.measures.quadratic_forms import compute_quadratic_form_tail
-from depstat.measures.reductions import SumOfSquares
 from depstat.parallel import create_progress_bar
 from depstat.resampling.permutation import Permutation
 from depstat.validation import UntestableError
@@ -204,11 +202,10 @@ def _test_features(
 ) -> BestPair:
     def build_features(column: Column, values: FloatArray) -> Features:
         codes, counts, _ = get_rank_cells(column)
-        return Features(codes, Basis.from_values(counts, values[:, None], UNIT_WEIGHTS))
+        return build_score_features(codes, counts, values)
 
     a, b = x.get_cell_values(i), y.get_cell_values(j)
-    reduction = SumOfSquares(UNIT_WEIGHTS, UNIT_WEIGHTS)
-    moments = MomentStatistic(build_features(*a), build_features(*b), reduction)
+    moments = bind_squared_moment(build_features(*a), build_features(*b))
     moments.z = moments.z / sqrt(design_effect)
     pvalue = max(compute_corrected_pvalue(moments), 1e-300) / (x.priors[i] * y.priors[j])
     return BestPair(a[0], b[0], pvalue)

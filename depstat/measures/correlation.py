@@ -6,19 +6,32 @@ from typing import ClassVar, Literal, override
 
 import numpy as np
 
-from depstat.backend import NUMPY, Backend, FloatArray
+from depstat.backend import NUMPY, Backend, FloatArray, IntArray
 from depstat.data import Column, Variable
 from depstat.data.column import get_ordered_column
+from depstat.data.design import INDEPENDENT_ROWS, Design
 from depstat.features.basis import Basis, Features, FeatureWeights
 from depstat.features.ranks import compute_midranks
 from depstat.measures.moment_statistic import MomentStatistic
 from depstat.measures.protocols import Measure, SupportsMoments
-from depstat.measures.reductions import DirectedMoment, MomentReduction
+from depstat.measures.reductions import DirectedMoment, MomentReduction, SumOfSquares
 from depstat.validation import check_choice
 
 type Alternative = Literal["two-sided", "less", "greater"]
 DIRECTIONS = {"two-sided": 0, "less": -1, "greater": 1}
 UNIT_WEIGHTS = FeatureWeights.from_variances(np.ones(1))
+
+
+def build_score_features(codes: IntArray, counts: IntArray, scores: FloatArray) -> Features:
+    """Return the standardized `scores` of the cells as a single feature."""
+    return Features(codes, Basis.from_values(counts, scores[:, None], UNIT_WEIGHTS))
+
+
+def bind_squared_moment(
+    x: Features, y: Features, design: Design = INDEPENDENT_ROWS
+) -> MomentStatistic:
+    """Return the two-sided statistic of two single features, which has a corrected tail."""
+    return MomentStatistic(x, y, SumOfSquares(UNIT_WEIGHTS, UNIT_WEIGHTS), design)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +62,7 @@ class Correlation(Measure):
             scores = self.compute_level_scores(column)
             scores = scores - scores @ counts / counts.sum()
             scores /= np.sqrt(scores**2 @ counts / counts.sum()) or 1.0
-            basis = Basis.from_values(counts, scores[:, None], UNIT_WEIGHTS)
-            variable.cache[type(self)] = Features(codes, basis)
+            variable.cache[type(self)] = build_score_features(codes, counts, scores)
         return variable.cache[type(self)]
 
     def compute_scores(self, variable: Variable) -> FloatArray:
